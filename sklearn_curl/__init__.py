@@ -1,0 +1,1 @@
+"""Contrastive representation learning from similar pairs, for scikit-learn."""
