@@ -1,0 +1,396 @@
+"""The classifier whose weights are the class means."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._base import LastingEstimator, forget_fit, unchanged_on_error
+from ._calibration import fit_scale, merge_copies
+from ._labelled import check_labels, check_same_kind, check_weights, row_chunks
+
+_METRICS = ("dot", "cosine", "euclidean")
+_INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+_MAX_DENSE_MEANS = 2**24
+_MAX_CALIBRATION_ROWS = 4096
+_MAX_CALIBRATION_SCORES = 2**22
+
+Matrix = Any  # a 2-D ndarray, or a sparse matrix or array in CSR format
+
+
+class MeanClassifier(ClassifierMixin, LastingEstimator):
+    """Classify a row by its similarity to the mean of each class.
+
+    This is the classifier for which contrastive learning has guarantees. It has nothing to
+    tune, needs a few labels a class, and takes new classes at any time.
+
+    Parameters
+    ----------
+    metric : {"dot", "cosine", "euclidean"}, default="dot"
+        The score of a row for a class: the dot product with its mean, their cosine, or minus
+        their squared distance. ``"dot"`` is the rule of Arora et al. (2019), and suits centred
+        or normalised features. ``"euclidean"`` is the rule of
+        :class:`~sklearn.neighbors.NearestCentroid`.
+    n_shots : int, default=None
+        Use only this many rows of each class, drawn at random; a smaller class gives all of its
+        rows. The paper's mu-5 is ``n_shots=5``. None uses every row.
+    random_state : int, RandomState instance or None, default=None
+        Draws the rows for `n_shots`. Nothing else is random.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels that have a row of positive weight. -1 is an ordinary class.
+    means_ : ndarray of shape (n_classes, n_features)
+        The weighted mean of each class. It is a :class:`scipy.sparse.csr_array` if the input is
+        sparse and the dense table would have more than ``2**24`` cells.
+    class_count_ : ndarray of shape (n_classes,)
+        The number of rows, or their total weight, behind each mean.
+    scale_ : float
+        The factor on the scores in the softmax of `predict_proba`.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if all were strings.
+
+    Examples
+    --------
+    >>> from sklearn_curl import MeanClassifier
+    >>> X = [[1.0, 0.0], [0.8, 0.2], [0.0, 1.0], [0.2, 0.8]]
+    >>> clf = MeanClassifier().fit(X, ["east", "east", "north", "north"])
+    >>> clf.means_
+    array([[0.9, 0.1],
+           [0.1, 0.9]])
+    >>> clf.partial_fit([[-1.0, 0.0]], ["west"]).predict([[-0.7, 0.1], [0.1, 0.6]]).tolist()
+    ['west', 'north']
+    """
+
+    __module__ = "sklearn_curl"
+
+    classes_: NDArray
+    means_: Matrix
+    class_count_: NDArray
+    scale_: float
+    _scale_precision: float
+
+    def __init__(
+        self,
+        metric: str = "dot",
+        *,
+        n_shots: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.metric = metric
+        self.n_shots = n_shots
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Compute the mean of each class, and the scale of the probabilities.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The labelled rows, usually embeddings.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row in its class's mean. A row of weight 0 is left out.
+
+        Returns
+        -------
+        self : MeanClassifier
+            The fitted classifier.
+        """
+        with unchanged_on_error(self):
+            forget_fit(self)
+            self._learn(X, y, sample_weight)
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows, of known classes or new ones.
+
+        The means are those of one `fit` on all rows so far. Earlier rows are not kept, so
+        `scale_` is a running estimate, which may differ from that fit's.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The new rows.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        classes : array-like, default=None
+            Ignored, and accepted because tools for incremental learning pass it. A class joins
+            `classes_` with its first row.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row in its class's mean.
+
+        Returns
+        -------
+        self : MeanClassifier
+            The updated classifier.
+        """
+        if self.n_shots is not None:
+            raise ValueError(
+                f"partial_fit cannot draw n_shots={self.n_shots!r} rows a class, because earlier "
+                "rows are not kept. Use fit, or set n_shots=None."
+            )
+        with unchanged_on_error(self):
+            self._learn(X, y, sample_weight)
+        return self
+
+    def decision_function(self, X: ArrayLike) -> NDArray:
+        """Score each row for each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
+            Higher is nearer. With two classes, the second's score minus the first's.
+        """
+        X = self._check_rows(X)
+        scores = _stack(self._scores(X, self.metric), X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """Give the class with the best score.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The labels. A tie goes to the first in `classes_`.
+        """
+        X = self._check_rows(X)
+        return self.classes_[_stack((s.argmax(axis=1) for s in self._scores(X, self.metric)), X)]
+
+    def predict_proba(self, X: ArrayLike) -> NDArray:
+        """Give the softmax of the scores times `scale_`.
+
+        The scale is fitted on scores of training rows that were left out of their own mean.
+        If no class has two different rows, the probabilities are finite but not calibrated.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        X = self._check_rows(X)
+        shifted = (s - s.max(axis=1, keepdims=True) for s in self._scores(X, self.metric))
+        return _stack((softmax(self.scale_ * s, axis=1) for s in shifted), X)
+
+    def predict_top_k(self, X: ArrayLike, k: int) -> NDArray:
+        """Give the `k` classes with the best scores.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to classify.
+        k : int
+            How many classes to give, at most ``len(classes_)``.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples, k)
+            Best first. Tied classes are in the order of `classes_`.
+        """
+        X = self._check_rows(X)
+        check_scalar(k, "k", Integral, min_val=1, max_val=len(self.classes_))
+        return self.classes_[_stack((_top_k(s, k) for s in self._scores(X, self.metric)), X)]
+
+    def score_samples(self, X: ArrayLike) -> NDArray:
+        """Give the cosine to the nearest class mean, whatever the `metric`.
+
+        A threshold on it rejects rows that belong to none of the classes.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        cosines : ndarray of shape (n_samples,)
+            Between -1 and 1, and 0 for a row of zeros.
+        """
+        X = self._check_rows(X)
+        return _stack((s.max(axis=1).clip(-1, 1) for s in self._scores(X, "cosine")), X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _learn(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        if not isinstance(self.metric, str) or self.metric not in _METRICS:
+            raise ValueError(f"metric must be one of {_METRICS}, got {self.metric!r}.")
+        if self.n_shots is not None:
+            check_scalar(self.n_shots, "n_shots", Integral, min_val=1)
+        rng = check_random_state(self.random_state)
+        first = not hasattr(self, "classes_")
+        X, y = validate_data(self, X, y, reset=first, **_INPUT)
+        y = check_labels(y, "y")
+        weights = check_weights(sample_weight, len(y))
+
+        rows = np.flatnonzero(weights)
+        if self.n_shots is not None:
+            rows = _draw_shots(rows, y, self.n_shots, rng)
+        if first:
+            self.classes_, self.class_count_ = y[:0].copy(), np.zeros(0)
+            self.means_ = sparse.csr_array((0, X.shape[1]))
+            self.scale_, self._scale_precision = 1.0, 0.0
+        check_same_kind(y, self.classes_)
+        self._update_means(X, y, weights, rows)
+        self._update_scale(X, y, weights, rows)
+
+    def _update_means(self, X: Matrix, y: NDArray, weights: NDArray, rows: NDArray) -> None:
+        """Make each mean a weighted sum of its old value and the class's new `rows`."""
+        classes, codes = np.unique(np.concatenate([self.classes_, y[rows]]), return_inverse=True)
+        masses = np.concatenate([self.class_count_, weights[rows]])
+        counts = np.bincount(codes, masses)
+        shares = sparse.csc_array((masses / counts[codes], (codes, np.arange(len(codes)))))
+        old_shares, new_shares = shares[:, : len(self.classes_)], shares[:, len(self.classes_) :]
+
+        means = old_shares.tocsr() @ self.means_
+        if not sparse.issparse(X):
+            # The product is in float64, so only a chunk of X may be converted at a time.
+            for chunk in row_chunks(len(rows), X.shape[1]):
+                means = means + new_shares[:, chunk] @ X[rows[chunk]]
+        else:
+            means = means + new_shares.tocsr() @ sparse.csr_array(X[rows])
+        if sparse.issparse(means) and len(classes) * X.shape[1] <= _MAX_DENSE_MEANS:
+            means = means.toarray()
+        self.classes_, self.class_count_, self.means_ = classes, counts, means
+
+    def _update_scale(self, X: Matrix, y: NDArray, weights: NDArray, rows: NDArray) -> None:
+        """Fit the softmax's scale on leave-one-out scores of a bounded sample of `rows`."""
+        limit = min(_MAX_CALIBRATION_ROWS, _MAX_CALIBRATION_SCORES // len(self.classes_) + 1)
+        sampled_share = min(1.0, limit / len(rows))
+        if len(rows) > limit:
+            rows = np.sort(np.random.RandomState(0).choice(rows, limit, replace=False))
+        X, codes = X[rows].astype(np.float64), np.searchsorted(self.classes_, y[rows])
+        distinct, weights = merge_copies(X, codes, weights[rows])
+        X, codes = X[distinct], codes[distinct]
+
+        dots = safe_sparse_dot(X, self.means_.T, dense_output=True)
+        row_squares, mean_squares = _squared_norms(X), _squared_norms(self.means_)
+        scores = _similarity(dots, row_squares[:, None], mean_squares, self.metric)
+
+        # Without a row x, its class's mean is (1 + b) * mean - b * x.
+        rest = self.class_count_[codes] - weights
+        usable = np.flatnonzero(rest > 1e-9 * weights)
+        b, own = weights[usable] / rest[usable], codes[usable]
+        xm, xx, mm = dots[usable, own], row_squares[usable], mean_squares[own]
+        left_out_squares = ((1 + b) ** 2 * mm - 2 * b * (1 + b) * xm + b**2 * xx).clip(min=0)
+        scores[usable, own] = _similarity((1 + b) * xm - b * xx, xx, left_out_squares, self.metric)
+
+        if len(usable):
+            self.scale_, self._scale_precision = fit_scale(
+                scores[usable],
+                own,
+                weights[usable] / sampled_share,
+                prior=(self.scale_, self._scale_precision),
+            )
+        elif not self._scale_precision:
+            self.scale_ = 1 / (float(scores.std(axis=1).mean()) or 1.0)
+
+    def _check_rows(self, X: ArrayLike) -> Matrix:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, **_INPUT)
+
+    def _scores(self, X: Matrix, metric: str) -> Iterator[NDArray]:
+        """Yield the scores of one chunk of rows after another."""
+        # Distances are differences of large products, which float32 would round away.
+        dtype = np.float64 if metric == "euclidean" else X.dtype
+        means = self.means_.astype(dtype, copy=False)
+        for chunk in row_chunks(X.shape[0], len(self.classes_)):
+            rows = X[chunk].astype(dtype, copy=False)
+            dots = safe_sparse_dot(rows, means.T, dense_output=True)
+            if metric == "dot":
+                yield dots
+            else:
+                row_squares = _squared_norms(rows)[:, None]
+                yield _similarity(dots, row_squares, _squared_norms(means), metric)
+
+    def _pack(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        means: Matrix = attributes.get("means_")
+        if sparse.issparse(means):
+            attributes["means_"] = (means.data, means.indices, means.indptr)
+        return attributes
+
+    def _unpack(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(attributes.get("means_"), tuple):
+            shape = (len(attributes["classes_"]), attributes["n_features_in_"])
+            attributes["means_"] = sparse.csr_array(attributes["means_"], shape=shape)
+        return attributes
+
+
+def _squared_norms(X: Matrix) -> NDArray:
+    if sparse.issparse(X):
+        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
+    return row_norms(X, squared=True)
+
+
+def _similarity(dots: NDArray, row_squares: NDArray, mean_squares: NDArray, metric: str) -> NDArray:
+    """Turn dot products and squared norms, which broadcast together, into scores."""
+    if metric == "cosine":
+        row_norm, mean_norm = (np.sqrt(np.where(s, s, 1)) for s in (row_squares, mean_squares))
+        return dots / row_norm / mean_norm
+    if metric == "euclidean":
+        return 2 * dots - row_squares - mean_squares
+    return dots
+
+
+def _draw_shots(rows: NDArray, y: NDArray, n_shots: int, rng: np.random.RandomState) -> NDArray:
+    """Draw up to `n_shots` of the `rows` of each class."""
+    rows = rng.permutation(rows)
+    rows = rows[np.argsort(y[rows], kind="stable")]
+    place_in_class = np.arange(len(rows)) - np.searchsorted(y[rows], y[rows])
+    return np.sort(rows[place_in_class < n_shots])
+
+
+def _top_k(scores: NDArray, k: int) -> NDArray:
+    """Give the first `k` columns of a stable descending argsort, without sorting whole rows."""
+    kth_best = np.partition(scores, -k, axis=1)[:, [-k]]
+    rows, columns = np.nonzero(scores >= kth_best)
+    columns = columns[np.lexsort((-scores[rows, columns], rows))]
+    return columns[np.searchsorted(rows, np.arange(len(scores)))[:, None] + np.arange(k)]
+
+
+def _stack(chunks: Iterator[NDArray], X: Matrix) -> NDArray:
+    """Concatenate results for the rows of `X`, without holding them all twice."""
+    first = next(chunks)
+    if len(first) == X.shape[0]:
+        return first
+    result = np.empty((X.shape[0], *first.shape[1:]), first.dtype)
+    result[: len(first)], start = first, len(first)
+    for chunk in chunks:
+        result[start : start + len(chunk)] = chunk
+        start += len(chunk)
+    return result

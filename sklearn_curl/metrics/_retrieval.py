@@ -1,0 +1,130 @@
+"""How often a row's nearest neighbours include a member of its group."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.stats import hypergeom
+from sklearn.preprocessing import normalize
+from sklearn.utils import check_array, check_scalar
+from sklearn.utils.extmath import safe_sparse_dot
+
+from .._labelled import check_weights, row_chunks
+
+
+def retrieval_score(
+    Z: ArrayLike,
+    groups: ArrayLike,
+    *,
+    k: int = 1,
+    candidates: ArrayLike | None = None,
+    candidate_groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Compute the share of rows with a member of their group among their `k` nearest.
+
+    This is recall@k as record matching uses it. Nearness is by cosine, and ties, up to rounding,
+    earn their expected credit. A row with no partner to find is a candidate but not a query.
+
+    Parameters
+    ----------
+    Z : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The embeddings.
+    groups : array-like of shape (n_samples,)
+        The group id of each row. A row with a missing id has no partner.
+    k : int, default=1
+        The number of neighbours.
+    candidates : {array-like, sparse matrix} of shape (n_candidates, n_features), default=None
+        The rows to search. None searches the other rows of `Z`.
+    candidate_groups : array-like of shape (n_candidates,), default=None
+        The group ids of `candidates`.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each row of `Z` as a query.
+
+    Returns
+    -------
+    score : float
+        Between 0 and 1.
+
+    Examples
+    --------
+    The last row has no partner, but is the nearest to the third.
+
+    >>> from sklearn_curl.metrics import retrieval_score
+    >>> Z = [[1.0, 0.0], [1.0, 0.1], [0.0, 1.0], [0.5, 1.0], [-0.1, 1.0]]
+    >>> retrieval_score(Z, ["a", "a", "b", "b", "c"])
+    0.75
+    """
+    check_scalar(k, "k", Integral, min_val=1)
+    if (candidates is None) != (candidate_groups is None):
+        raise ValueError("Give both candidates and candidate_groups, or neither.")
+    within = candidates is None
+    numbers: dict[Any, int] = {}
+    queries, query_ids = _check_rows(Z, groups, numbers, "Z", "groups")
+    pool, pool_ids = (
+        (queries, query_ids)
+        if within
+        else _check_rows(candidates, candidate_groups, numbers, "candidates", "candidate_groups")
+    )
+    if pool.shape[1] != queries.shape[1]:
+        raise ValueError(
+            f"Z has {queries.shape[1]} features, but candidates has {pool.shape[1]}. "
+            "Embed both with the same model."
+        )
+    weights = check_weights(sample_weight, len(query_ids))
+    n_partners = np.bincount(pool_ids, minlength=len(numbers))[query_ids] - within
+    asked = np.flatnonzero((n_partners > 0) & (weights > 0))
+    if not len(asked):
+        raise ValueError(
+            "No row has a partner to retrieve. Give group ids that repeat, and keep groups whole "
+            "when splitting, as GroupKFold does."
+        )
+
+    columns = pool.T.tocsr() if sparse.issparse(pool) else pool.T
+    credit = np.empty(len(asked))
+    for chunk in row_chunks(len(asked), len(pool_ids)):
+        rows = asked[chunk]
+        cosines = safe_sparse_dot(queries[rows], columns, dense_output=True)
+        if within:
+            cosines[np.arange(len(rows)), rows] = -np.inf
+        credit[chunk] = _chance_of_partner(cosines, query_ids[rows, None] == pool_ids, k)
+    return float(np.average(credit, weights=weights[asked]))
+
+
+def _chance_of_partner(cosines: NDArray, is_partner: NDArray, k: int) -> NDArray:
+    """Give the chance that the `k` best of each row, with ties shuffled, include a partner."""
+    best = cosines.max(axis=1, where=is_partner, initial=-np.inf, keepdims=True)
+    rounding = 8 * np.finfo(cosines.dtype).eps
+    ahead = (cosines > best + rounding).sum(axis=1)
+    level_or_ahead = cosines >= best - rounding
+    tied = level_or_ahead.sum(axis=1) - ahead
+    partners = (level_or_ahead & is_partner).sum(axis=1)
+    draws = (k - ahead).clip(0, tied)
+    chance = (draws > 0).astype(np.float64)
+    open_ = (draws > 0) & (draws <= tied - partners)
+    chance[open_] = 1 - hypergeom.pmf(0, tied[open_], partners[open_], draws[open_])
+    return chance
+
+
+def _check_rows(
+    Z: Any, groups: Any, numbers: dict[Any, int], name: str, groups_name: str
+) -> tuple[Any, NDArray]:
+    """Give unit rows and their groups' numbers, adding new groups to `numbers`."""
+    Z = check_array(Z, accept_sparse="csr", dtype=[np.float64, np.float32], input_name=name)
+    ids = np.asarray(groups, dtype=object)
+    if ids.shape != Z.shape[:1]:
+        raise ValueError(
+            f"{groups_name} has shape {ids.shape}, but needs one id for each of the "
+            f"{Z.shape[0]} rows of {name}."
+        )
+    keys = (object() if _is_missing(id_) else id_ for id_ in ids)
+    return normalize(Z), np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def _is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value.
+        return True
