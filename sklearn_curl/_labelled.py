@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, column_or_1d, gen_batches
 from sklearn.utils.multiclass import type_of_target
 
+from ._rows import is_missing
+
 _CHUNK_CELLS = 2**22
 _MAX_CHUNK_ROWS = 2**14
 
@@ -16,8 +18,16 @@ def row_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
     return gen_batches(n_rows, min(_MAX_CHUNK_ROWS, _CHUNK_CELLS // n_columns + 1))
 
 
+def refuse_missing(y: ArrayLike | None, name: str) -> None:
+    """Refuse missing labels before conversion turns NaN into "nan" or trips over ``pd.NA``."""
+    may_hide_gaps = y is not None and getattr(getattr(y, "dtype", None), "kind", "O") == "O"
+    if may_hide_gaps and is_missing(np.asarray(y, dtype=object).ravel()).any():
+        raise ValueError(f"{name} has missing labels (None, NaN or NA). Leave those rows out.")
+
+
 def check_labels(y: ArrayLike, name: str) -> NDArray:
     """Give class labels as a 1-D array. Unlike scikit-learn, expect very many small classes."""
+    refuse_missing(y, name)
     labels = check_array(column_or_1d(y), ensure_2d=False, dtype=None, input_name=name)
     try:
         kind = type_of_target(labels, input_name=name)
@@ -26,7 +36,7 @@ def check_labels(y: ArrayLike, name: str) -> NDArray:
     if kind not in ("binary", "multiclass"):
         raise ValueError(
             f"Unknown label type: {kind}. {name} must hold one class a row, all strings or all "
-            "whole numbers in a numeric array, with none missing."
+            "whole numbers in a numeric array."
         )
     return labels
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._base import LastingEstimator, forget_fit, unchanged_on_error
 from ._calibration import fit_scale, merge_copies
-from ._labelled import check_labels, check_same_kind, check_weights, row_chunks
+from ._labelled import check_labels, check_same_kind, check_weights, refuse_missing, row_chunks
 
 _METRICS = ("dot", "cosine", "euclidean")
 _INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -58,7 +58,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         The factor on the scores in the softmax of `predict_proba`.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all were strings.
 
     Examples
@@ -254,6 +254,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
             check_scalar(self.n_shots, "n_shots", Integral, min_val=1)
         rng = check_random_state(self.random_state)
         first = not hasattr(self, "classes_")
+        refuse_missing(y, "y")
         X, y = validate_data(self, X, y, reset=first, **_INPUT)
         y = check_labels(y, "y")
         weights = check_weights(sample_weight, len(y))

@@ -12,6 +12,7 @@ from sklearn.utils import check_array, check_scalar
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._labelled import check_weights, row_chunks
+from .._rows import is_missing
 
 
 def retrieval_score(
@@ -50,7 +51,7 @@ def retrieval_score(
 
     Examples
     --------
-    The last row has no partner, but is the nearest to the third.
+    The last row has no partner, so it is no query, but it is the nearest to the third.
 
     >>> from sklearn_curl.metrics import retrieval_score
     >>> Z = [[1.0, 0.0], [1.0, 0.1], [0.0, 1.0], [0.5, 1.0], [-0.1, 1.0]]
@@ -113,18 +114,12 @@ def _check_rows(
 ) -> tuple[Any, NDArray]:
     """Give unit rows and their groups' numbers, adding new groups to `numbers`."""
     Z = check_array(Z, accept_sparse="csr", dtype=[np.float64, np.float32], input_name=name)
-    ids = np.asarray(groups, dtype=object)
+    # Through a list, because nullable integers would be rounded to floats.
+    ids = np.asarray(groups.to_list() if hasattr(groups, "to_list") else groups, dtype=object)
     if ids.shape != Z.shape[:1]:
         raise ValueError(
             f"{groups_name} has shape {ids.shape}, but needs one id for each of the "
             f"{Z.shape[0]} rows of {name}."
         )
-    keys = (object() if _is_missing(id_) else id_ for id_ in ids)
+    keys = (object() if gap else id_ for id_, gap in zip(ids, is_missing(ids), strict=True))
     return normalize(Z), np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
-def _is_missing(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA has no truth value.
-        return True

@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from .._labelled import check_labels
+from .._rows import take
 from ._classification import Ranks
 from ._retrieval import retrieval_score
 
@@ -94,7 +95,7 @@ def _rank(estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None)
     X, labels = indexable(X, check_labels(y, "y"))
 
     def scores_of(rows: slice) -> NDArray:
-        scores = np.asarray(respond(getattr(X, "iloc", X)[rows]))
+        scores = np.asarray(respond(take(X, rows)))
         return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
     return Ranks.from_chunks(labels, scores_of, estimator.classes_, sample_weight)
