@@ -1,5 +1,14 @@
 """Generated data, the paper's data sets, and a reader for folders of grouped text."""
 
+from ._fetch import fetch_cifar100, fetch_imdb, fetch_wiki3029
 from ._generate import make_groups, make_latent_classes
+from ._text import load_text_groups
 
-__all__ = ["make_groups", "make_latent_classes"]
+__all__ = [
+    "fetch_cifar100",
+    "fetch_imdb",
+    "fetch_wiki3029",
+    "load_text_groups",
+    "make_groups",
+    "make_latent_classes",
+]
