@@ -37,7 +37,7 @@ def load_text_groups(
     ----------
     folder : str or path-like
         The folder that holds the files.
-    pattern : str, default=``"*.txt"``
+    pattern : str, default ``"*.txt"``
         A shell pattern for the names of the files to read, in upper or lower case.
     encoding : str, default=None
         The encoding of files that have no byte-order mark. None reads UTF-8, and UTF-16 where it
