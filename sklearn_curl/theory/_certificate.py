@@ -1,0 +1,245 @@
+"""A guarantee on supervised accuracy from held-out, unlabeled pairs."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.preprocessing import normalize
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.extmath import row_norms
+
+from .._links import Groups
+from .._pairs import as_pairs
+from .._rows import take
+from ._betting import upper_confidence_bound
+from ._checks import check_count, check_delta, check_embeddings, check_positive
+from ._independent import independent_groups
+
+_MIN_GROUPS = 20
+_CHUNK_ROWS = 4096
+_SCALES = 2.0 ** np.arange(-1, 10.1, 1 / 3)  # margins are at most 2, so none below 1/2 can help
+_NORM_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate:
+    """The result of :func:`certify`.
+
+    Attributes
+    ----------
+    accuracy_lower_bound : float
+        With probability ``1 - delta``, the mean classifier's accuracy on binary tasks, averaged
+        over pairs of classes as often as they occur, is at least this. It is 0 if nothing could
+        be certified; guessing achieves 0.5.
+    delta : float
+        The probability, over the draw of the pairs, that the bound is false.
+    held_out_loss : float
+        The hinge loss of the held-out groups at the best scale. More groups of the same size
+        would narrow the gap between it and ``1 - accuracy_lower_bound``, but not lower it.
+    n_groups : int
+        The number of independent groups or pairs that were used.
+    normalized : bool
+        Whether the embedder returned rows that had to be scaled to unit length. If so, the bound
+        is on the classifier that follows the embedder and a ``Normalizer``.
+    assumptions : tuple of str
+        What must be true for the bound to hold.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.preprocessing import FunctionTransformer
+    >>> from sklearn_curl import SimilarPairs
+    >>> from sklearn_curl.theory import certify
+    >>> noise = np.random.RandomState(0).normal(size=(1000, 8))
+    >>> pairs = SimilarPairs(noise[:500], noise[500:])
+    >>> certificate = certify(FunctionTransformer(), pairs, random_state=0)
+    >>> certificate.accuracy_lower_bound, certificate.n_groups, certificate.normalized
+    (0.0, 500, True)
+    """
+
+    accuracy_lower_bound: float
+    delta: float
+    held_out_loss: float
+    n_groups: int
+    normalized: bool
+    assumptions: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        shown = np.floor(1000 * self.accuracy_lower_bound) / 1000  # never round a guarantee up
+        claim = (
+            f"average binary accuracy >= {shown:.1%}"
+            if shown > 0.5
+            else "nothing better than guessing"
+        )
+        lines = [
+            f"Certificate: {claim}",
+            f"with probability {1 - self.delta:.10g}, from {self.n_groups} independent groups, if",
+        ]
+        lines += [
+            textwrap.fill(text, 79, initial_indent="- ", subsequent_indent="  ")
+            for text in self.assumptions
+        ]
+        return "\n".join(lines)
+
+
+def certify(
+    embedder: Any,
+    pairs: Any,
+    *,
+    delta: float = 0.05,
+    max_classes: int | None = None,
+    max_norm: float | None = None,
+    random_state: int | np.random.RandomState | None = None,
+) -> Certificate:
+    """Bound the mean classifier's accuracy from below, without any labels.
+
+    The accuracy is that on tasks of two latent classes, with each pair of classes counting as
+    often as it occurs among `pairs`. That is AVG-2 if the classes are equally frequent, and it
+    says nothing about rare ones. The user guide has the proof.
+
+    Parameters
+    ----------
+    embedder : transformer
+        Any fitted object with a ``transform`` method.
+    pairs : SimilarPairs or tuple (left, right)
+        Pairs or groups that played no part in fitting or choosing `embedder`. Groups give a
+        tighter bound than pairs. Of pairs that are connected through shared rows only one is
+        used, and edge weights matter only in that zero removes an edge.
+    delta : float, default=0.05
+        The probability that the bound is false.
+    max_classes : int, default=None
+        A number that the count of latent classes is known not to exceed. Without it, groups that
+        have one class by chance count against the embedder, so C classes cannot certify more than
+        ``1 - 1 / C``. Too small a value makes the bound false.
+    max_norm : float, default=None
+        A length that no embedding can exceed, known in advance. With it the bound is on the
+        embeddings as they are. Without it, it is on the embeddings scaled to unit length: no
+        sample can vouch for the class means of unbounded rows.
+    random_state : int, RandomState instance or None, default=None
+        Seeds which groups are compared. Keeping the best of several seeds voids the guarantee.
+
+    Returns
+    -------
+    Certificate
+        The bound, as ``accuracy_lower_bound``, and its assumptions.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.preprocessing import Normalizer
+    >>> from sklearn_curl import SimilarPairs
+    >>> from sklearn_curl.theory import certify
+    >>> rng = np.random.RandomState(0)
+    >>> hidden = rng.normal(size=(50, 32))[rng.randint(50, size=2000)]
+    >>> left, right = hidden + 0.5 * rng.normal(size=(2, 2000, 32))
+    >>> certificate = certify(Normalizer().fit(left), SimilarPairs(left, right), random_state=0)
+    >>> certificate.accuracy_lower_bound > 0.9
+    True
+    """
+    if not hasattr(embedder, "transform"):
+        raise TypeError(
+            f"embedder must have a transform method, got {type(embedder).__name__}. For a Pipeline "
+            "that ends in a classifier pass pipeline[:-1]; for rows that are already embedded, "
+            "FunctionTransformer()."
+        )
+    check_delta(delta)
+    if max_classes is not None:
+        check_count(max_classes, "max_classes", at_least=2)
+    if max_norm is not None:
+        check_positive(max_norm, "max_norm")
+    pairs = as_pairs(pairs)
+    groups = independent_groups(pairs._links, check_random_state(random_state))
+    if len(groups) < _MIN_GROUPS:
+        raise ValueError(
+            f"Too few pairs: certify needs at least {_MIN_GROUPS} independent pairs or groups, and "
+            f"thousands for a tight bound, but got {len(groups)}. Pairs that are connected through "
+            "shared or equal rows count as one. Hold out more."
+        )
+
+    # Groups 2i and 2i + 1 are a couple: each is the other's negative block.
+    n_couples = len(groups) // 2
+    groups = groups.subset(np.arange(2 * n_couples))
+    scales = _SCALES[n_couples >= _SCALES]  # larger ones cost more confidence than they can gain
+    losses, normalized = np.empty((len(scales), n_couples)), False
+    for couples in gen_batches(n_couples, max(1, _CHUNK_ROWS * n_couples // groups.n_anchors)):
+        chunk = groups.subset(np.arange(2 * couples.start, 2 * couples.stop))
+        Z, changed = _into_unit_ball(embedder.transform(take(pairs._rows, chunk.members)), max_norm)
+        losses[:, couples] = couple_losses(Z, chunk, scales)
+        normalized |= changed
+
+    loss_bound = upper_confidence_bound(losses, loss_ceilings(scales, groups.sizes.min()), delta)
+    least_collision_rate = 0.0 if max_classes is None else 1 / max_classes
+    return Certificate(
+        accuracy_lower_bound=min(1.0, (1 - loss_bound) / (1 - least_collision_rate)),
+        delta=float(delta),
+        held_out_loss=float(losses.mean(axis=1).min()),
+        n_groups=len(groups),
+        normalized=normalized,
+        assumptions=_assumptions(normalized, max_classes, max_norm),
+    )
+
+
+def couple_losses(Z: Any, groups: Groups, scales: NDArray) -> NDArray:
+    """Return the hinge loss of each couple of groups at each scale: (n_scales, n_couples).
+
+    `Z` has the rows of `groups` in order. Every row is an anchor, the rest of its group is its
+    positive block, and the other group is its negative block. Both groups weigh the same.
+    """
+    sizes = groups.sizes
+    own = np.repeat(np.arange(len(sizes)), sizes)
+    sums = sparse.csr_array((np.ones(len(own)), np.arange(len(own)), groups.offsets)) @ Z
+    positive = ((Z * sums[own]).sum(axis=1) - row_norms(Z, squared=True)) / (sizes[own] - 1)
+    negative = (Z * sums[own ^ 1]).sum(axis=1) / sizes[own ^ 1]
+    hinge = np.maximum(0, 1 - np.outer(scales, positive - negative))
+    return np.add.reduceat(hinge / (2 * sizes[own]), groups.offsets[:-1:2], axis=1)
+
+
+def loss_ceilings(scales: NDArray, smallest_group: int) -> NDArray:
+    """Bound `couple_losses` for rows in the unit ball; the user guide has the proof.
+
+    One margin can be -2, but the margins of a couple cannot all be bad at once.
+    """
+    return 1 + scales * (1 / 4 + 1 / (smallest_group - 1))
+
+
+def _into_unit_ball(embeddings: Any, max_norm: float | None) -> tuple[Any, bool]:
+    """Return rows no longer than 1, and whether the mean classifier has changed on the way."""
+    Z = check_embeddings(embeddings, name="The embedder's output", accept_sparse=True)
+    Z = (sparse.csr_array(Z) if sparse.issparse(Z) else Z).astype(np.float64)
+    norms = row_norms(Z)
+    if max_norm is None:
+        return normalize(Z), bool(np.any((norms > 0) & (abs(norms - 1) > _NORM_TOLERANCE)))
+    limit = max_norm * (1 + _NORM_TOLERANCE)
+    if norms.max() > limit:
+        raise ValueError(
+            f"max_norm={max_norm!r} must bound every embedding, but one has length "
+            f"{norms.max():.6g}. Leave it at None to certify the embeddings scaled to unit length."
+        )
+    return Z / limit, False
+
+
+def _assumptions(
+    normalized: bool, max_classes: int | None, max_norm: float | None
+) -> tuple[str, ...]:
+    assumptions = [
+        "the pairs follow the latent-class model: each group draws a class on its own, whatever "
+        "its size, and then draws its rows independently from that class",
+        "the tasks are pairs of those classes, and count as often as they occur among the groups",
+        "the classifier has the exact class means, not estimates from a few labels",
+        "the embedder has never seen these pairs, in training or in model selection",
+    ]
+    if max_norm is not None:
+        assumptions.append(f"no embedding is longer than {max_norm:g}")
+    elif normalized:
+        assumptions.append(
+            "embeddings are scaled to unit length before the classifier; this embedder does not "
+            "do that, so add a Normalizer after it"
+        )
+    else:
+        assumptions.append("embeddings have unit length, as all of these had")
+    if max_classes is not None:
+        assumptions.append(f"there are at most {max_classes} classes")
+    return tuple(assumptions)

@@ -1,0 +1,37 @@
+"""Groups of similar rows that share neither a row nor, except by chance, a class."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .._links import Edges, Groups, Links, ranges
+
+MAX_GROUP_ROWS = 256  # more would cost time and hardly sharpen a group's mean
+
+
+def independent_groups(links: Links, rng: np.random.RandomState) -> Groups:
+    """Return independent groups in random order, chosen without looking at any embedding."""
+    groups = _trim(links, rng) if isinstance(links, Groups) else _one_edge_a_component(links, rng)
+    return groups.subset(rng.permutation(len(groups)))
+
+
+def _trim(groups: Groups, rng: np.random.RandomState) -> Groups:
+    """Keep a random `MAX_GROUP_ROWS` members of each larger group."""
+    group = np.repeat(np.arange(len(groups)), groups.sizes)
+    shuffled = groups.members[np.lexsort((rng.random_sample(len(group)), group))]
+    sizes = np.minimum(groups.sizes, MAX_GROUP_ROWS)
+    return Groups(shuffled[ranges(groups.offsets[:-1], sizes)], np.append(0, np.cumsum(sizes)))
+
+
+def _one_edge_a_component(edges: Edges, rng: np.random.RandomState) -> Groups:
+    """Keep one random edge of each connected component.
+
+    Edges without a common row are not enough: in the chain a-b-c-d, a-b and c-d have one class.
+    """
+    rows = edges.informative().edges
+    rows = rows[rng.permutation(len(rows))]
+    first, second = edges.items[rows].T
+    graph = sparse.coo_array((np.ones(len(rows)), (first, second)), shape=(len(edges.items),) * 2)
+    component = connected_components(graph, directed=False)[1][first]
+    kept = np.unique(component, return_index=True)[1]
+    return Groups(rows[kept].ravel(), 2 * np.arange(len(kept) + 1))
