@@ -28,7 +28,9 @@ _NORM_TOLERANCE = 1e-4
 class Certificate:
     """The result of :func:`certify`.
 
-    Attributes
+    Its fields are read-only attributes.
+
+    Parameters
     ----------
     accuracy_lower_bound : float
         With probability ``1 - delta``, the mean classifier's accuracy on binary tasks, averaged

@@ -15,7 +15,9 @@ from ._losses import SLOPE, chance_loss
 class GeneralizationBound:
     """The result of :func:`generalization_bound` and :func:`linear_generalization_bound`.
 
-    Attributes
+    Its fields are read-only attributes.
+
+    Parameters
     ----------
     gap : float
         Gen_M. With probability 1 - δ, the encoder that minimises the training loss has a

@@ -20,7 +20,9 @@ class LossReport:
 
     ``mean_classifier_loss <= bound <= deviation_bound`` always holds, up to sampling error.
 
-    Attributes
+    Its fields are read-only attributes.
+
+    Parameters
     ----------
     unsupervised_loss : float
         L_un, the contrastive loss; with ``block_size > 1``, the block loss.

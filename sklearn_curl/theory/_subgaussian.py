@@ -15,7 +15,9 @@ from ._population import Population
 class SubgaussianBound:
     """The result of :func:`subgaussian_bound`.
 
-    Attributes
+    Its fields are read-only attributes.
+
+    Parameters
     ----------
     bound : float
         ``margin * margin_loss + epsilon``, which is at least the hinge loss L^≠.
