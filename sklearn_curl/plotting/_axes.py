@@ -1,0 +1,69 @@
+"""What the displays share. This is the only module that imports matplotlib, and it does so late."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.pipeline import Pipeline
+
+Axes = Any  # matplotlib.axes.Axes
+History = Sequence[Mapping[str, float]]
+
+
+def pyplot() -> Any:
+    """Import and return ``matplotlib.pyplot``."""
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plotting needs matplotlib, which comes with the extra 'plot'. In a clone of "
+            'sklearn_curl, run: pip install ".[plot]"'
+        ) from error
+    return pyplot
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    return pyplot().subplots(layout="constrained")[1] if ax is None else ax
+
+
+def history_of(estimator: Any) -> History:
+    """Return the ``history_`` of an embedder, or of the last step of a Pipeline that has one."""
+    if isinstance(estimator, Pipeline):
+        steps = [step for _, step in estimator.steps]
+    else:
+        steps = [estimator]
+    histories = [step.history_ for step in steps if hasattr(step, "history_")]
+    if not histories:
+        raise ValueError(
+            f"This {type(estimator).__name__} has no history_. Pass a fitted ContrastiveEmbedder, "
+            "or a fitted Pipeline that holds one; for a search, pass its best_estimator_."
+        )
+    return histories[-1]
+
+
+def plot_by_epoch(ax: Axes, history: History, key: str, **style: Any) -> list[Any]:
+    """Draw one entry of a history and return its line; none if it was never recorded."""
+    values = np.array([epoch.get(key, np.nan) for epoch in history], dtype=float)
+    if not np.isfinite(values).any():
+        return []
+    ax.set_xlabel("Epoch")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    marker = "." if np.isfinite(values).sum() <= 30 else None
+    return ax.plot([epoch["epoch"] for epoch in history], values, **{"marker": marker} | style)
+
+
+def plot_with_band(ax: Axes, x: ArrayLike, mean: NDArray, std: NDArray, **style: Any) -> Any:
+    """Draw a curve in a band of one standard deviation, and return the line."""
+    (line,) = ax.plot(x, mean, **{"marker": "o"} | style)
+    ax.fill_between(x, mean - std, mean + std, color=line.get_color(), alpha=0.15, linewidth=0)
+    return line
+
+
+def tick_at(ax: Axes, values: Sequence[float]) -> None:
+    """Tick the x axis at these values, on a logarithmic scale if they span enough."""
+    if 0 < 8 * min(values) <= max(values):
+        ax.set_xscale("log")
+    if len(values) <= 12:
+        ax.set_xticks(values, [f"{value:g}" for value in values])
+        ax.set_xticks([], minor=True)
