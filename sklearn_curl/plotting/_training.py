@@ -4,14 +4,17 @@ from typing import Any, Self
 
 from ._axes import Axes, History, axes_or_new, history_of, plot_by_epoch
 
-# For each metric: the axis label, the curves as (key, label, colour), and the key of chance.
-_METRICS = {
-    "loss": (
-        "Contrastive loss",
-        [("train_loss", "Training", "C0"), ("valid_loss", "Held out", "C1")],
-        "chance_loss",
-    ),
-    "score": ("Mean reciprocal rank", [("valid_score", "Held out", "C1")], "chance_score"),
+_CHANCE = {"color": "gray", "linestyle": "--", "marker": None}
+_HELD_OUT = {"label": "Held out", "color": "C1"}
+_AXIS_LABELS = {"loss": "Contrastive loss", "score": "Mean reciprocal rank"}
+# For each metric, the look of each entry of the history. The first entry is required.
+_CURVES: dict[str, dict[str, dict[str, Any]]] = {
+    "loss": {
+        "train_loss": {"label": "Training", "color": "C0"},
+        "valid_loss": _HELD_OUT,
+        "chance_loss": {"label": "Chance in training", **_CHANCE},
+    },
+    "score": {"valid_score": _HELD_OUT, "chance_score": {"label": "Chance", **_CHANCE}},
 }
 
 
@@ -61,10 +64,10 @@ class TrainingCurveDisplay:
         TrainingCurveDisplay
             This display.
         """
-        if metric not in _METRICS:
+        if metric not in _CURVES:
             raise ValueError(f"metric must be 'loss' or 'score', got {metric!r}.")
-        axis_label, curves, chance = _METRICS[metric]
-        if not any(key in epoch for epoch in self.history for key, _, _ in curves):
+        curves = _CURVES[metric]
+        if not any(next(iter(curves)) in epoch for epoch in self.history):
             raise ValueError(
                 f"The history has no {metric} to draw. The embedder must have trained for an "
                 "epoch or more, and a score needs validation_fraction > 0."
@@ -72,14 +75,11 @@ class TrainingCurveDisplay:
         ax = axes_or_new(ax)
         self.lines_ = [
             line
-            for key, label, color in curves
-            for line in plot_by_epoch(ax, self.history, key, label=label, color=color)
+            for key, style in curves.items()
+            for line in plot_by_epoch(ax, self.history, key, **style)
         ]
-        self.lines_ += plot_by_epoch(
-            ax, self.history, chance, label="Chance", color="gray", linestyle="--", marker=None
-        )
-        ax.set_ylabel(axis_label)
-        ax.legend()
+        ax.set_ylabel(_AXIS_LABELS[metric])
+        ax.legend(loc="best" if metric == "loss" else "center right")
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
