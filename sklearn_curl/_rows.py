@@ -23,7 +23,9 @@ class Stacked:
             index = np.arange(*index.indices(self.shape[0]))
         n_top = self.top.shape[0]
         is_low = index >= n_top
-        rows = _concatenate(take(self.top, index[~is_low]), take(self.bottom, index[is_low] - n_top))
+        rows = _concatenate(
+            take(self.top, index[~is_low]), take(self.bottom, index[is_low] - n_top)
+        )
         if np.all(is_low[:-1] <= is_low[1:]):
             return rows
         return take(rows, np.argsort(np.argsort(is_low, kind="stable")))
@@ -83,13 +85,13 @@ def kind_of(rows: Rows) -> Kind:
     if isinstance(rows, Stacked):
         return kind_of(rows.top)
     if is_frame(rows):
-        return "vectors" if all(map(_is_numeric, rows.dtypes)) else "table"
+        return "vectors" if all(map(is_numeric, rows.dtypes)) else "table"
     if rows.ndim == 1 and rows.dtype.kind in "OUST":
         return "text"
     return "images" if rows.ndim > 2 else "vectors"
 
 
-def _is_numeric(dtype: Any) -> bool:
+def is_numeric(dtype: Any) -> bool:
     return dtype.kind in "biuf" if hasattr(dtype, "kind") else dtype.is_numeric()
 
 

@@ -1,0 +1,96 @@
+"""Choosing a torch device, moving batches to it, and knowing what fits on it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.utils.rnn import PackedSequence
+
+CPU = torch.device("cpu")
+
+
+def _is_present(device: torch.device) -> bool:
+    backend = getattr(torch, device.type, None)
+    if device.type == "cpu":
+        return True
+    if backend is None or not hasattr(backend, "is_available") or not backend.is_available():
+        return False
+    return device.index is None or device.index < backend.device_count()
+
+
+def find_device(device: str | torch.device, *, or_cpu: bool = False) -> torch.device:
+    """Resolve the ``device`` parameter. An absent device raises, unless the CPU will do."""
+    if isinstance(device, str) and device == "auto":
+        return next(filter(_is_present, map(torch.device, ("cuda", "mps", "cpu"))))
+    try:
+        found = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(
+            f"device={device!r} is not a torch device. Use 'auto', 'cpu', 'cuda:0' or the like."
+        ) from error
+    if _is_present(found):
+        return found
+    if or_cpu:
+        return CPU
+    raise ValueError(
+        f"device={device!r} is not available to torch {torch.__version__} on this machine. Use "
+        "device='auto' or 'cpu', or install a build of torch for that device."
+    )
+
+
+def to_device(value: Any, device: torch.device) -> Any:
+    """Move arrays, tensors and containers of them, without making the host wait for a GPU."""
+    if isinstance(value, np.ndarray):
+        value = torch.from_numpy(np.require(value, requirements="CW"))
+    if isinstance(value, torch.Tensor):
+        if device.type == "cuda" and value.is_cpu:
+            return value.pin_memory().to(device, non_blocking=True)
+        return value.to(device)
+    if isinstance(value, PackedSequence):  # its batch_sizes must stay on the host
+        data, _, order, inverse = value
+        return PackedSequence(
+            to_device(data, device), value.batch_sizes, *to_device((order, inverse), device)
+        )
+    if isinstance(value, Mapping):
+        return {key: to_device(part, device) for key, part in value.items()}
+    if isinstance(value, tuple):
+        parts = (to_device(part, device) for part in value)
+        return value._make(parts) if hasattr(value, "_make") else tuple(parts)
+    return value
+
+
+def has_room(device: torch.device, n_bytes: int) -> bool:
+    """Whether data of this size may stay on a GPU, leaving most of it free for training."""
+    return device.type == "cuda" and n_bytes < torch.cuda.mem_get_info(device)[0] / 3
+
+
+def check_fits(n_bytes: float, device: torch.device, what: str, remedy: str) -> None:
+    """Refuse a request that is larger than all the memory of the device."""
+    if device.type == "cuda":
+        capacity = torch.cuda.get_device_properties(device).total_memory
+    elif hasattr(os, "sysconf"):
+        capacity = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    else:
+        capacity = 2**40
+    if n_bytes > capacity:
+        raise ValueError(
+            f"{what} would need {n_bytes / 1e9:,.1f} GB, but device '{device}' has "
+            f"{capacity / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+@contextmanager
+def advice_on_memory(device: torch.device) -> Iterator[None]:
+    """Turn torch's out-of-memory errors into one that says what to change."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(sign in str(error) for sign in ("out of memory", "can't allocate memory")):
+            raise
+        raise MemoryError(
+            f"Device '{device}' ran out of memory. Lower batch_size or n_components, run fewer "
+            "jobs at once, or choose another device."
+        ) from error

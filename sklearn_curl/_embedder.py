@@ -1,0 +1,431 @@
+"""ContrastiveEmbedder: the scikit-learn contract."""
+
+import copy
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from joblib import Memory
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+from torch import nn
+
+from ._base import LastingEstimator, forget_fit, unchanged_on_error
+from ._devices import find_device
+from ._fingerprint import fingerprint
+from ._options import Options
+from ._pairs import SimilarPairs
+from ._rows import Rows, as_rows, take
+from ._similarity import check_like_pairs, find_evidence, warn_if_guessed
+from ._training.fit import Fit, fit, fit_chunk
+from ._training.problem import Problem, augmentation
+from ._training.settings import as_parameters
+from ._training.storage import Checkpoint, cached
+from ._training.team import Team, own_device
+from ._training.validation import Validator
+from ._warnings import NothingLearnedWarning
+
+
+class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LastingEstimator):
+    """Learn an embedding from rows that are known to be similar, without class labels.
+
+    It takes arrays, sparse matrices, raw strings, mixed DataFrames, images and signals. Values
+    left at "auto" are chosen on held-out groups. Read more in :doc:`/guide/similarity` and
+    :doc:`/guide/tuning`.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The dimension of the embedding.
+    n_negatives : int, default=None
+        The paper's k: each anchor gets exactly this many negative blocks. None uses every other
+        group in the batch.
+    block_size : int, default=None
+        The paper's b: an anchor is compared with the mean of this many rows of its group, and
+        with such means of other groups. 1 is the plain pair loss. None uses the rest of the
+        group, cut into blocks of at most 16 rows.
+    loss : str or torch.nn.Module, default="logistic"
+        "logistic", "hinge", "all_pairs" (Quick-Thoughts: the logistic loss of each pair within
+        a block), "spectral", "debiased", or a module like those of :mod:`sklearn_curl.losses`.
+    loss_params : dict, default=None
+        ``margin`` for "hinge"; ``tau_plus`` for "debiased".
+    encoder : str or torch.nn.Module, default="auto"
+        "linear", "mlp", "cnn" (images and signals), "gru" (raw text), or a module that maps a
+        batch to shape (n, n_components). A module is copied, and its weights are the start.
+    encoder_params : dict, default=None
+        ``start`` ("projection" or "spectral") for "linear"; ``widths`` and ``dropout`` for "mlp"
+        and "cnn"; ``width`` and ``dropout`` for "gru". For 3-D or 4-D input, ``layout``:
+        "channels_first", "channels_last", "grey" or "signal", if the shape misleads.
+    augment : "auto", float, callable or None, default="auto"
+        A float is the share of features dropped in training; images are also flipped and
+        shifted, and signals shifted. A callable takes a preprocessed batch (a tensor, or a
+        scipy CSR array) and returns a changed one.
+    preprocessor : str, transformer or None, default="auto"
+        "auto" is TF-IDF for text, centring and scaling for numbers, and one of them for each
+        column of a DataFrame. "words" and "subwords" fix the kind of TF-IDF. A transformer is
+        cloned, fitted on the unlabeled rows and applied in `transform`.
+    similarity : {"auto", "given", "y", "noise"}, default="auto"
+        "given" needs ``groups`` or ``pairs``. "y" takes ``y`` as the group ids; in no other mode
+        is ``y`` read. "noise" pairs each row with a corrupted copy of itself. "auto" is "given"
+        if anything is, and else "noise" with a :class:`NoSimilarityWarning`.
+    normalize : bool, default=True
+        Whether embeddings have unit length. False, with ``temperature=1``, is the paper's loss.
+    temperature : float or "auto", default="auto"
+        What similarities are divided by. Many hidden classes call for a low one.
+    learning_rate : float or "auto", default="auto"
+        AdamW's rate. For a linear encoder of sparse input or text, the longest step that a
+        feature's vector takes; these start at length 1.
+    batch_size : int or "auto", default="auto"
+        Rows in a batch.
+    max_epochs : int or "auto", default="auto"
+        A number trains that many epochs, and not on the held-out groups. "auto" trains until the
+        held-out loss stops falling, and then finishes from the best weights on all groups.
+    validation_fraction : float, default=0.1
+        Share of the groups held out, up to about 8192 rows. 0 turns off tuning and early stopping.
+    device : str or torch.device, default="auto"
+        "auto" is CUDA, then MPS, then the CPU.
+    memory : str, path or joblib.Memory, default=None
+        Caches fits by their training data and parameters, so that the folds of a search share
+        one training on ``pairs``. Needs an integer ``random_state``.
+    checkpoint : str or path, default=None
+        A folder that gets the state after each epoch. `fit` resumes from it when the data and
+        the parameters match.
+    callbacks : list of skorch callbacks, default=None
+        They are copied, and run in the final training: not in trials, nor on a cache hit.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted preprocessor, weights and optimiser.
+    random_state : int, RandomState or None, default=None
+        An integer makes a fit on the CPU repeatable.
+    verbose : int, default=0
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    n_components_ : int
+        The dimension of the embedding.
+    temperature_ : float
+        The temperature used.
+    learning_rate_ : float
+        The learning rate used.
+    batch_size_ : int
+        The batch size used.
+    max_epochs_ : int
+        The epochs trained; 0 if the untrained encoder was kept.
+    best_params_ : dict
+        All that "auto" resolved to. Given to ``set_params``, it makes a fit that runs no trial.
+    trials_ : list of dict
+        The settings of each trial, with its held-out ``loss`` and ``score``. The last is the
+        untrained encoder. Empty if nothing was tuned.
+    history_ : list of dict
+        For each epoch, ``train_loss``, ``chance_loss``, ``dur`` and what callbacks recorded; with
+        held-out groups also ``valid_loss``, ``valid_score`` and ``chance_score``, which are NaN
+        once those groups are trained on. Logistic losses are in bits.
+    validation_score_ : float
+        `score` on the held-out groups, before they were trained on. NaN if there were none.
+    encoder_ : torch.nn.Module
+        The trained encoder, on the CPU. It takes preprocessed batches.
+    n_features_in_ : int
+        The number of columns seen in `fit`. Not set for text.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names seen in `fit`, if there were any.
+
+    Examples
+    --------
+    >>> from sklearn_curl import ContrastiveEmbedder
+    >>> from sklearn_curl.datasets import make_latent_classes
+    >>> X, _, groups = make_latent_classes(random_state=0)
+    >>> embedder = ContrastiveEmbedder(8, random_state=0).fit(X, groups=groups)
+    >>> embedder.transform(X).shape
+    (1000, 8)
+    """
+
+    __module__ = "sklearn_curl"
+    __metadata_request__fit: ClassVar = {"groups": True, "pairs": True}
+    __metadata_request__partial_fit: ClassVar = {"groups": True, "pairs": True}
+    __metadata_request__score: ClassVar = {"groups": True}
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        n_negatives: int | None = None,
+        block_size: int | None = None,
+        loss: str | nn.Module = "logistic",
+        loss_params: dict[str, Any] | None = None,
+        encoder: str | nn.Module = "auto",
+        encoder_params: dict[str, Any] | None = None,
+        augment: str | float | Callable[[Any], Any] | None = "auto",
+        preprocessor: Any = "auto",
+        similarity: str = "auto",
+        normalize: bool = True,
+        temperature: float | str = "auto",
+        learning_rate: float | str = "auto",
+        batch_size: int | str = "auto",
+        max_epochs: int | str = "auto",
+        validation_fraction: float = 0.1,
+        device: str | torch.device = "auto",
+        memory: str | os.PathLike[str] | Memory | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        callbacks: Sequence[Any] | None = None,
+        warm_start: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.n_negatives = n_negatives
+        self.block_size = block_size
+        self.loss = loss
+        self.loss_params = loss_params
+        self.encoder = encoder
+        self.encoder_params = encoder_params
+        self.augment = augment
+        self.preprocessor = preprocessor
+        self.similarity = similarity
+        self.normalize = normalize
+        self.temperature = temperature
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.validation_fraction = validation_fraction
+        self.device = device
+        self.memory = memory
+        self.checkpoint = checkpoint
+        self.callbacks = callbacks
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any = None, *, groups: ArrayLike | None = None, pairs: Any = None
+    ) -> Self:
+        """Learn the embedding. A fit that fails leaves the estimator as it was.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame, list of str or SimilarPairs
+            The rows. With ``pairs``, they are only checked to be the same kind of data.
+        y : array-like of shape (n_samples,), default=None
+            Ignored, unless ``similarity="y"``.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of ``X`` with the same id are similar. Ignored if ``pairs`` is given.
+        pairs : SimilarPairs or tuple (left, right), default=None
+            Unlabeled data to learn from instead of ``X``.
+
+        Returns
+        -------
+        ContrastiveEmbedder
+            This estimator, fitted.
+        """
+        with unchanged_on_error(self):
+            previous = vars(self).get("_fit") if self.warm_start else None
+            problem = self._problem(X, y, groups, pairs, previous, "fit")
+            self._keep(self._train(problem, previous), problem.options)
+            if not self._fit.found_signal:
+                warnings.warn(
+                    "Held-out rows found their partners no better than chance, so the encoder was "
+                    "left untrained. Check that the pairs or groups line up with the rows, or "
+                    "give more of them.",
+                    NothingLearnedWarning,
+                    stacklevel=2,
+                )
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any = None, *, groups: ArrayLike | None = None, pairs: Any = None
+    ) -> Self:
+        """Train for one epoch on a chunk of the data.
+
+        The first chunk fixes the preprocessor and the "auto" values. Group ids do not carry from
+        one chunk to the next. ``max_epochs``, ``memory`` and ``checkpoint`` are not used.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame, list of str or SimilarPairs
+            The rows of this chunk, as in `fit`.
+        y : array-like of shape (n_samples,), default=None
+            Ignored, unless ``similarity="y"``.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of ``X`` with the same id are similar.
+        pairs : SimilarPairs or tuple (left, right), default=None
+            Unlabeled data to learn from instead of ``X``.
+
+        Returns
+        -------
+        ContrastiveEmbedder
+            This estimator, fitted.
+        """
+        with unchanged_on_error(self):
+            previous = vars(self).get("_fit")
+            problem = self._problem(X, y, groups, pairs, previous, "partial_fit")
+            self._keep(fit_chunk(problem, previous), problem.options)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Embed rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list of str
+            Rows of the kind seen in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+            The embeddings, as float32.
+        """
+        _refuse_pairs(X)
+        check_is_fitted(self)
+        rows = self._checked(as_rows(X))
+        return self._fit.model.transform(rows, own_device(find_device(self.device, or_cpu=True)))
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
+        """Learn the embedding, and embed ``X``.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list of str
+            The rows.
+        y : array-like of shape (n_samples,), default=None
+            Ignored, unless ``similarity="y"``.
+        **fit_params : dict
+            ``groups`` or ``pairs``, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+            The embeddings of ``X``.
+        """
+        _refuse_pairs(X)
+        with unchanged_on_error(self):
+            return self.fit(X, y, **fit_params).transform(X)
+
+    def score(self, X: Any, y: Any = None, *, groups: ArrayLike | None = None) -> float:
+        """Return the mean reciprocal rank of each row's partner among 100 seeded candidates.
+
+        It needs no labels and, unlike the loss, can be compared across settings. With fewer
+        than 100 pairs there are fewer candidates; of more than 20,000 rows, a sample is used.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame, list of str or SimilarPairs
+            Rows that the embedder was not fitted on.
+        y : array-like of shape (n_samples,), default=None
+            Ignored, unless ``similarity="y"``.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of ``X`` with the same id are similar.
+
+        Returns
+        -------
+        float
+            1 if each partner ranks first; about 0.05 by chance.
+        """
+        check_is_fitted(self)
+        options = Options.checked(self.get_params(deep=False))
+        evidence = find_evidence(self.similarity, X, y, groups, None, "score")
+        model, device = self._fit.model, own_device(find_device(self.device, or_cpu=True))
+        features = model.reader.read(self._checked(evidence.rows))
+        features.move(device)
+        warn_if_guessed(self.similarity, evidence, "score")
+        corruption = augmentation(options, self._fit.settings, True) if evidence.noisy else None
+        validator = Validator(features, evidence.links, corruption)
+        return validator.judge(model.module_on(device), model.normalize).score
+
+    @property
+    def encoder_(self) -> nn.Module:
+        """The trained encoder."""
+        check_is_fitted(self)
+        return self._fit.model.module
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _checked(self, rows: Rows) -> Rows:
+        self._fit.model.reader.check_kind(rows)
+        if len(rows.shape) > 1:
+            validate_data(self, take(rows, slice(1)), reset=False, skip_check_array=True)
+        return rows
+
+    def _problem(
+        self, X: Any, y: Any, groups: Any, pairs: Any, previous: Fit | None, method: str
+    ) -> Problem:
+        options = Options.checked(self.get_params(deep=False))
+        device = own_device(find_device(self.device))
+        evidence = find_evidence(self.similarity, X, y, groups, pairs, method)
+        rows = evidence.rows
+        if pairs is not None and self.similarity != "y":
+            rows = as_rows(X)
+            check_like_pairs(rows, evidence.rows)
+        if previous is not None:
+            self._checked(rows)
+        else:
+            forget_fit(self)
+            if len(rows.shape) > 1:
+                validate_data(self, take(rows, slice(1)), skip_check_array=True)
+        warn_if_guessed(self.similarity, evidence, method)
+        team = Team.join(device)
+        seed = team.from_leader(
+            lambda: int(check_random_state(self.random_state).randint(2**31 - 1))
+        )
+        return Problem(evidence, options, device, team, seed, bool(self.verbose) and team.leads)
+
+    def _train(self, problem: Problem, previous: Fit | None) -> Fit:
+        team, key = problem.team, ""
+        if self.memory is not None or self.checkpoint is not None or team.size > 1:
+            key = problem.key(
+                self.random_state is not None, self.warm_start, previous and previous.to_state()
+            )
+            team.check_same(key)
+
+        def train() -> Fit:
+            return fit(problem, previous, Checkpoint(self.checkpoint, key, team), self.warm_start)
+
+        if self.memory is None:
+            return train()
+        full_key = fingerprint([key, problem.options.callbacks])
+        return Fit.from_state(cached(self.memory, full_key, team, lambda: train().to_state()))
+
+    def _keep(self, result: Fit, options: Options) -> None:
+        self._fit, settings = result, result.settings
+        self.n_components_ = settings.n_components
+        self.temperature_ = settings.temperature
+        self.learning_rate_ = settings.learning_rate
+        self.batch_size_ = settings.batch_size
+        self.max_epochs_ = settings.max_epochs
+        self.best_params_ = as_parameters(settings, options)
+        self.trials_, self.history_ = result.trials, result.history
+        self.validation_score_ = result.validation_score
+
+    def _pack(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if "_fit" in attributes:
+            attributes["_fit"] = attributes["_fit"].to_state()
+        for name in ("encoder", "loss"):
+            module = attributes[name]
+            if isinstance(module, nn.Module) and not all(p.is_cpu for p in module.parameters()):
+                attributes[name] = copy.deepcopy(module).cpu()
+        return attributes
+
+    def _unpack(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if "_fit" in attributes:
+            attributes["_fit"] = Fit.from_state(attributes["_fit"])
+        return attributes
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        tags.target_tags.required = isinstance(self.similarity, str) and self.similarity == "y"
+        return tags
+
+
+def _refuse_pairs(X: object) -> None:
+    if isinstance(X, SimilarPairs):
+        raise TypeError(
+            "A SimilarPairs can be learned from, but not transformed. Pass the rows to embed as X: "
+            "fit_transform(X, pairs=pairs), or in a Pipeline fit(X, y, embed__pairs=pairs)."
+        )

@@ -1,0 +1,1 @@
+"""From the user's rows to batches that an encoder can take."""

@@ -1,0 +1,40 @@
+"""The built-in corruptions of a batch. All draw from torch's generator, which a fit seeds."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from scipy import sparse
+from torch import Tensor
+
+# None, the user's function, or the share of features to drop (images are also flipped and shifted)
+Augment = Callable[[Any], Any] | float | None
+
+
+def drop_features(batch: Tensor, rate: float) -> Tensor:
+    """Zero a share of the values, and scale up the others."""
+    return torch.nn.functional.dropout(batch, rate)
+
+
+def drop_entries(batch: sparse.csr_array, rate: float) -> None:
+    """Remove a share of the stored entries, in place, and scale up the others."""
+    batch.data *= (torch.rand(batch.nnz).numpy() >= rate) / batch.dtype.type(1 - rate)
+    batch.eliminate_zeros()
+
+
+def flip_and_shift(batch: Tensor) -> Tensor:
+    """Shift each image or signal by up to a sixteenth of its size, and mirror half the images.
+
+    ``batch`` is (n, channels, height, width) or (n, channels, time). Edges are repeated.
+    """
+    n, device = len(batch), batch.device
+    for axis in range(2, batch.ndim):
+        size = batch.shape[axis]
+        reach = size // 16
+        shifts = torch.randint(-reach, reach + 1, (n, 1), device=device)
+        source = (torch.arange(size, device=device) + shifts).clamp(0, size - 1)
+        if axis == 3:
+            source = torch.where(torch.rand(n, 1, device=device) < 0.5, source.flip(1), source)
+        shape = [n] + [size if other == axis else 1 for other in range(1, batch.ndim)]
+        batch = batch.gather(axis, source.view(shape).expand_as(batch))
+    return batch

@@ -1,0 +1,201 @@
+"""Checks and built-in preprocessors for numbers: vectors, images and signals."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.utils import check_array
+from torch import Tensor
+
+from .._devices import to_device
+from .._rows import Rows, Stacked, chunks, is_frame, spread_sample, take, whole
+from .features import DenseFeatures, SparseFeatures
+
+LAYOUTS = ("channels_first", "channels_last", "grey", "signal")
+_SAMPLE_VALUES = 2**22  # statistics come from a sample of about this many values
+
+
+def holds_sparse(rows: Rows) -> bool:
+    return sparse.issparse(take(rows, slice(1)))
+
+
+def check_numbers(rows: Rows, *, missing_cells: bool = False) -> Rows:
+    """Return the rows as an array or a CSR matrix of finite numbers, copying only if need be.
+
+    With ``missing_cells``, a DataFrame may hold NaN.
+    """
+    if isinstance(rows, Stacked):
+        sides = (
+            check_numbers(side, missing_cells=missing_cells) for side in (rows.top, rows.bottom)
+        )
+        return Stacked(*sides)
+    finite = "allow-nan" if missing_cells and is_frame(rows) else True
+    if is_frame(rows) or rows.dtype.kind not in "biuf":
+        rows = _as_floats(rows)
+    for chunk in [rows] if sparse.issparse(rows) else chunks(rows):
+        values = chunk.data if sparse.issparse(chunk) else chunk
+        plain = rows.ndim > 1 and values.size
+        if not (plain and np.finfo("f4").min <= values.min() <= values.max() <= np.finfo("f4").max):
+            _raise_if_bad(chunk, finite)
+    return rows
+
+
+def _as_floats(rows: Rows) -> np.ndarray:
+    try:
+        return check_array(rows, dtype=np.float64, ensure_all_finite=False, allow_nd=True)
+    except ValueError as error:
+        if "could not convert" not in str(error):
+            raise
+        raise ValueError(
+            f"X must hold numbers here, but: {error}. Give text as a 1-D list of strings, and "
+            "mixed columns as a DataFrame, in fit and in transform alike."
+        ) from error
+
+
+def _raise_if_bad(chunk: Rows, finite: bool | str) -> None:
+    with np.errstate(over="ignore"):
+        check_array(
+            chunk, "csr", dtype=np.float32, ensure_all_finite=finite, allow_nd=True, input_name="X"
+        )
+
+
+def _sample(rows: Rows) -> np.ndarray:
+    most = max(256, _SAMPLE_VALUES // int(np.prod(rows.shape[1:])))
+    return np.asarray(spread_sample(rows, most), dtype=np.float64)
+
+
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation of each column, without its missing cells."""
+    known = np.ma.masked_invalid(values)
+    return known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+
+
+@dataclass
+class Unscaled:
+    """No preprocessing. ``integers`` are kept, for a module that looks them up."""
+
+    is_sparse: bool
+    integers: bool
+
+    def read(self, rows: Rows) -> DenseFeatures | SparseFeatures:
+        rows = check_numbers(rows)
+        if self.is_sparse:
+            return SparseFeatures(whole(rows))
+        return DenseFeatures(_dense(rows), Tensor.long if self.integers else Tensor.float)
+
+
+def _dense(rows: Rows) -> Rows:
+    return whole(rows).toarray() if holds_sparse(rows) else rows
+
+
+@dataclass
+class SparseScaler:
+    """One factor for all of a sparse matrix, so that rows have unit length on average."""
+
+    factor: float
+
+    @classmethod
+    def fit_read(cls, rows: Rows) -> tuple[Self, SparseFeatures]:
+        matrix = whole(check_numbers(rows))
+        length = np.sqrt(np.square(matrix.data, dtype=np.float64).sum() / matrix.shape[0])
+        step = cls(1.0 if length == 0 or 0.5 < length < 2 else float(1 / length))
+        return step, step.read(matrix)
+
+    def read(self, rows: Rows) -> SparseFeatures:
+        matrix = sparse.csr_array(whole(check_numbers(rows)), dtype=np.float32)
+        return SparseFeatures(matrix if self.factor == 1 else matrix * self.factor)
+
+
+@dataclass
+class Scaler:
+    """Centre the columns, and scale so that rows have unit length on average.
+
+    A missing cell becomes the centre. Columns are scaled each on its own only if their spreads
+    differ so much that they must be in different units: to equalise pixels, say, blows up noise.
+    """
+
+    center: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def fit_read(cls, rows: Rows, per_column: bool | None = None) -> tuple[Self, DenseFeatures]:
+        rows = check_numbers(rows, missing_cells=True)
+        center, spread = moments(_sample(rows))
+        varies = spread > 1e-12 * np.abs(center)
+        if per_column is None and varies.any():
+            per_column = spread.max() > 4 * np.median(spread[varies])
+        if per_column:
+            factor = 1 / np.where(varies, spread * np.sqrt(varies.sum()), np.inf)
+        else:
+            factor = np.full(len(center), 1 / np.linalg.norm(spread) if varies.any() else 1.0)
+        step = cls(center, factor)
+        return step, DenseFeatures(rows, step._convert)
+
+    def read(self, rows: Rows) -> DenseFeatures:
+        return DenseFeatures(_dense(check_numbers(rows, missing_cells=True)), self._convert)
+
+    def _convert(self, batch: Tensor) -> Tensor:
+        # Wide types are centred before they are rounded: timestamps would lose their spread.
+        wide = batch.dtype in {torch.float64, torch.int64} and not batch.is_mps
+        dtype = np.float64 if wide else np.float32
+        center, factor = to_device(
+            (self.center.astype(dtype), self.factor.astype(dtype)), batch.device
+        )
+        return (batch - center).mul_(factor).float().nan_to_num_()
+
+
+def guess_layout(shape: tuple[int, ...]) -> str:
+    """Tell from the shape of one row where its channels are."""
+    if len(shape) == 2:
+        return "signal" if shape[0] < 8 or shape[1] > 3 * shape[0] else "grey"
+    return "channels_last" if shape[2] < shape[0] else "channels_first"
+
+
+def _channels_first(batch: Tensor, layout: str) -> Tensor:
+    if layout == "grey":
+        return batch[:, None]
+    return batch.movedim(-1, 1) if layout == "channels_last" else batch
+
+
+@dataclass
+class Channels:
+    """Images or signals as floats, channels first, each channel standardised."""
+
+    layout: str
+    center: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def fit_read(cls, rows: Rows, layout: str | None, scale: bool) -> tuple[Self, DenseFeatures]:
+        rows = check_numbers(rows)
+        n_axes = len(rows.shape)
+        if n_axes > 4 or (
+            layout in {"grey", "signal", "channels_first"} and n_axes != _AXES[layout]
+        ):
+            raise ValueError(
+                f"X has shape {rows.shape}, which fits {f'no {layout=}' if layout else 'no layout'}. "
+                "Images are (n, channels, height, width), (n, height, width, channels) or, grey, "
+                "(n, height, width); signals are (n, channels, time) or (n, time, channels)."
+            )
+        layout = layout or guess_layout(rows.shape[1:])
+        values = _channels_first(torch.tensor(_sample(rows)), layout).transpose(0, 1).flatten(1)
+        center, spread = values.mean(dim=1).numpy(), values.std(dim=1, correction=0).numpy()
+        if not scale:
+            center, spread = np.zeros_like(center), np.ones_like(spread)
+        factor = 1 / np.where(spread > 0, spread, 1)
+        step = cls(layout, center.astype(np.float32), factor.astype(np.float32))
+        return step, DenseFeatures(rows, step._convert)
+
+    def read(self, rows: Rows) -> DenseFeatures:
+        return DenseFeatures(check_numbers(rows), self._convert)
+
+    def _convert(self, batch: Tensor) -> Tensor:
+        batch = _channels_first(batch, self.layout)
+        center, factor = to_device((self.center, self.factor), batch.device)
+        shape = (-1,) + (1,) * (batch.ndim - 2)
+        return (batch.float() - center.view(shape)).mul_(factor.view(shape))
+
+
+_AXES = {"grey": 3, "signal": 3, "channels_first": 4}

@@ -1,0 +1,161 @@
+"""The fitted preprocessing: the user's transformer, if any, and then one built-in step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from torch import nn
+
+from .._rows import Rows, as_rows, describe, is_frame, kind_of, spread_sample, take, whole
+from .features import Features, NamedFeatures, SparseFeatures
+from .numeric import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
+from .table import Table, joined_text, plan_columns
+from .text import Subwords, Words, WordSequences, subwords_are_affordable
+
+TEXT_STEPS: dict[str, type[Words]] = {"words": Words, "subwords": Subwords}
+
+# These names, and the fields of the classes, are part of the file format.
+_STEPS: dict[str, Any] = {
+    **TEXT_STEPS,
+    "sequences": WordSequences,
+    "table": Table,
+    "scaler": Scaler,
+    "sparse_scaler": SparseScaler,
+    "channels": Channels,
+    "unscaled": Unscaled,
+}
+
+
+def text_choices(rows: Rows) -> list[str]:
+    """List the text preprocessors worth trying, the likelier first. Empty if there is no text."""
+    kind = kind_of(rows)
+    if kind == "table":
+        sample = spread_sample(rows, 2000)
+        texts = joined_text(sample, plan_columns(sample))
+    else:
+        texts = rows if kind == "text" else None
+    if texts is None:
+        return []
+    return ["subwords", "words"] if subwords_are_affordable(texts, rows.shape[0]) else ["words"]
+
+
+@dataclass
+class Reader:
+    """Turns rows like those of the fit into features."""
+
+    expects: str
+    transformer: Any
+    step: Any
+    densify: bool
+
+    @classmethod
+    def fit_read(
+        cls, rows: Rows, preprocessor: Any, encoder: str | nn.Module, layout: str | None
+    ) -> tuple[Self, Features]:
+        """Fit the ``preprocessor`` parameter on the rows, and return their features too."""
+        is_own = isinstance(encoder, nn.Module)
+        reader = cls(describe(rows), None, None, densify=is_own)
+        if hasattr(preprocessor, "transform"):
+            reader.transformer = clone(preprocessor, safe=False)
+            if hasattr(reader.transformer, "fit_transform"):
+                output = reader.transformer.fit_transform(_plain(rows))
+            else:
+                reader.transformer.fit(_plain(rows))
+                output = reader.transformer.transform(_plain(rows))
+            rows = _transformed(output, rows)
+            if isinstance(rows, NamedFeatures):
+                return reader, rows
+            preprocessor = None if is_own else "auto"
+        reader.step, features = _fit_step(rows, preprocessor, encoder, layout)
+        return reader, reader._finish(features)
+
+    def read(self, rows: Rows) -> Features:
+        if self.transformer is not None:
+            rows = _transformed(self.transformer.transform(_plain(rows)), rows)
+        return rows if self.step is None else self._finish(self.step.read(rows))
+
+    def check_kind(self, rows: Rows) -> None:
+        """Refuse another kind of data. The width of vectors is scikit-learn's to check."""
+        if self.expects == "text":
+            matches = len(rows.shape) == 1
+        elif self.expects.startswith("a table"):
+            matches = is_frame(rows)
+        elif self.expects.startswith("vectors"):
+            matches = len(rows.shape) == 2
+        else:
+            matches = describe(rows) == self.expects
+        if not matches:
+            raise ValueError(
+                f"The embedder was fitted on {self.expects}, but X holds {describe(rows)}. "
+                "Reshape your data, or convert it, to be the same kind."
+            )
+
+    def _finish(self, features: Features) -> Features:
+        if isinstance(features, SparseFeatures):
+            features.densify = self.densify
+        return features
+
+    def to_state(self) -> dict[str, Any]:
+        return {**vars(self), "step": self.step and _step_state(self.step)}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**{**state, "step": state["step"] and _step_from(state["step"])})
+
+
+def _plain(rows: Rows) -> Any:
+    return whole(rows).tolist() if kind_of(rows) == "text" else whole(rows)
+
+
+def _transformed(output: Any, rows: Rows) -> Rows | NamedFeatures:
+    name = "The preprocessor's output"
+    result = NamedFeatures(output) if isinstance(output, Mapping) else as_rows(output, name)
+    if result.shape[0] != rows.shape[0]:
+        raise ValueError(f"{name} has {result.shape[0]} rows for {rows.shape[0]}. Keep each row.")
+    return result
+
+
+def _fit_step(
+    rows: Rows, preprocessor: str | None, encoder: str | nn.Module, layout: str | None
+) -> tuple[Any, Features]:
+    kind = kind_of(rows)
+    if kind == "text" and encoder == "gru":
+        return WordSequences.fit_read(rows)
+    if kind in {"text", "table"}:
+        if preprocessor is None:
+            raise ValueError(
+                f"An encoder needs numbers, but would get {describe(rows)}. Use "
+                "preprocessor='auto', or a transformer that returns numbers."
+            )
+        text = TEXT_STEPS.get(preprocessor, Words)
+        return text.fit_read(rows) if kind == "text" else Table.fit_read(rows, text)
+    if preprocessor in TEXT_STEPS:
+        raise ValueError(f"{preprocessor=} is for text, but X holds {describe(rows)}. Use 'auto'.")
+    if kind == "images" and (preprocessor or isinstance(encoder, str)):
+        return Channels.fit_read(rows, layout, scale=preprocessor is not None)
+    integers = _looks_up(encoder) and np.asarray(take(rows, slice(1))).dtype.kind in "iu"
+    if preprocessor is None or integers:
+        step = Unscaled(holds_sparse(rows), integers)
+        return step, step.read(rows)
+    return (SparseScaler if holds_sparse(rows) else Scaler).fit_read(rows)
+
+
+def _looks_up(encoder: str | nn.Module) -> bool:
+    parts = encoder.modules() if isinstance(encoder, nn.Module) else ()
+    return any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in parts)
+
+
+def _step_state(step: Any) -> dict[str, Any]:
+    state = {field.name: getattr(step, field.name) for field in fields(step)}
+    if "step" in state:
+        state["step"] = _step_state(state["step"])
+    return {"kind": next(name for name, cls in _STEPS.items() if type(step) is cls), **state}
+
+
+def _step_from(state: dict[str, Any]) -> Any:
+    values = {name: value for name, value in state.items() if name != "kind"}
+    if "step" in values:
+        values["step"] = _step_from(values["step"])
+    return _STEPS[state["kind"]](**values)

@@ -1,0 +1,148 @@
+"""A fitted reader and encoder: how they embed rows, and their state as plain values."""
+
+import copy
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ._devices import CPU, advice_on_memory
+from ._inputs.features import Features
+from ._inputs.reader import Reader
+from ._rows import Rows, chunks
+from .encoders import CNNEncoder, GRUEncoder, LinearEncoder, MLPEncoder
+
+# These names, the classes' arguments and the names of their weights are part of the file format.
+ENCODERS: dict[str, type[nn.Module]] = {
+    "linear": LinearEncoder,
+    "mlp": MLPEncoder,
+    "cnn": CNNEncoder,
+    "gru": GRUEncoder,
+}
+
+
+def encode(module: nn.Module, batch: Any) -> Tensor:
+    """Apply an encoder. Pretrained text models are called, and pooled, as they expect."""
+    if isinstance(batch, Mapping):
+        first = next(iter(inspect.signature(module.forward).parameters.values()))
+        by_name = first.name in batch or first.kind is first.VAR_KEYWORD
+        output = module(**batch) if by_name else module(dict(batch))
+    else:
+        output = module(batch)
+    if isinstance(output, Mapping) and "sentence_embedding" in output:
+        output = output["sentence_embedding"]
+    elif isinstance(output, Mapping) and "last_hidden_state" in output:
+        mask = batch["attention_mask"][:, :, None]
+        output = (output["last_hidden_state"] * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
+    if not isinstance(output, Tensor) or output.ndim != 2:
+        got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        raise ValueError(f"encoder must map a batch to a tensor of shape (n, d); it gave {got}.")
+    return output.float()
+
+
+def rows_at_once(module: nn.Module) -> int:
+    """How many rows to embed in one call: the activations of deep encoders are large."""
+    return 4096 if isinstance(module, LinearEncoder | MLPEncoder) else 256
+
+
+def embed(module: nn.Module, features: Features, index: np.ndarray, normalize: bool) -> Tensor:
+    """Embed these rows in evaluation mode."""
+    size = rows_at_once(module)
+    batches = (features.cut(index[start : start + size]) for start in range(0, len(index), size))
+    return embed_batches(module, batches, normalize)
+
+
+@torch.no_grad()
+def embed_batches(module: nn.Module, batches: Iterable[Any], normalize: bool) -> Tensor:
+    module.eval()
+    parts = [encode(module, batch) for batch in batches]
+    Z = parts[0] if len(parts) == 1 else torch.cat(parts)
+    return unit_rows(Z) if normalize else Z
+
+
+def unit_rows(raw: Tensor) -> Tensor:
+    """Scale rows to length 1. A zero row, from an empty text say, stays zero with no gradient."""
+    length = torch.linalg.vector_norm(raw, dim=1, keepdim=True)
+    return raw / length.masked_fill(length == 0, torch.inf)
+
+
+@dataclass
+class Model:
+    """All that `transform` needs. ``blueprint`` rebuilds a built-in encoder; else it is None."""
+
+    reader: Reader
+    module: nn.Module
+    blueprint: dict[str, Any] | None
+    n_components: int
+    normalize: bool
+    _copies: dict[torch.device, nn.Module] = field(default_factory=dict)
+
+    def transform(self, rows: Rows, device: torch.device, module: Any = None) -> np.ndarray:
+        """Embed raw rows, a chunk at a time. ``module`` replaces the encoder, during training."""
+        module = self.module_on(device) if module is None else module
+        Z = np.empty((rows.shape[0], self.n_components), np.float32)
+        done = 0
+        with advice_on_memory(device):
+            for chunk in chunks(rows, 4096):
+                features = self.reader.read(chunk)
+                features.move(device)
+                part = embed_batches(module, features.scan(rows_at_once(module)), self.normalize)
+                if not part.sum().isfinite():
+                    raise ValueError(
+                        "The embedding of X is not finite: its values are too large for the "
+                        "encoder's float32. Scale X as it was in fit."
+                    )
+                torch.from_numpy(Z[done : done + len(part)]).copy_(part)
+                done += len(part)
+        return Z
+
+    def module_on(self, device: torch.device) -> nn.Module:
+        """The encoder stays on the CPU; another device gets a copy, which is kept."""
+        if device == CPU:
+            return self.module
+        if device not in self._copies:
+            self._copies[device] = copy.deepcopy(self.module).to(device)
+        return self._copies[device]
+
+    def to_state(self) -> dict[str, Any]:
+        own = self.blueprint is None
+        return {
+            "reader": self.reader.to_state(),
+            "encoder": self.module if own else map_arrays(dict(self.module.state_dict()), to_numpy),
+            "blueprint": self.blueprint,
+            "n_components": self.n_components,
+            "normalize": self.normalize,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        module, blueprint = state["encoder"], state["blueprint"]
+        if blueprint is not None:
+            with torch.device("meta"):
+                module = build(blueprint).eval()
+            module.load_state_dict(map_arrays(state["encoder"], to_tensor), assign=True)
+        reader = Reader.from_state(state["reader"])
+        return cls(reader, module, blueprint, state["n_components"], state["normalize"])
+
+
+def build(blueprint: dict[str, Any]) -> nn.Module:
+    return ENCODERS[blueprint["name"]](**blueprint["arguments"])
+
+
+def to_numpy(tensor: Tensor) -> np.ndarray:
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().cpu().numpy()
+
+
+def to_tensor(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.require(array, requirements="W"))
+
+
+def map_arrays(value: Any, convert: Any) -> Any:
+    """Convert each array or tensor in nested dictionaries."""
+    if isinstance(value, dict):
+        return {key: map_arrays(part, convert) for key, part in value.items()}
+    return convert(value) if isinstance(value, Tensor | np.ndarray) else value

@@ -1,0 +1,1 @@
+"""From features and links to a trained encoder."""

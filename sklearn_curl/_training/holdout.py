@@ -1,0 +1,31 @@
+"""Setting some similar rows aside, to judge encoders by."""
+
+import numpy as np
+
+from .._links import Groups, Links
+from .._options import Options
+
+MIN_BLOCKS_TO_JUDGE = 10
+_MAX_ROWS = 8192  # more would cost training data and time, and change no decision
+
+
+def hold_out(
+    links: Links, options: Options, are_classes: bool, seed: int
+) -> tuple[Links, Links | None]:
+    """Return the links to train on, and the held-out ones, which are None if too few are there.
+
+    Whole groups are held out. But of a few large groups, or of classes, each is needed in
+    training, so a share of each one's rows is held out instead.
+    """
+    rng = np.random.default_rng(seed)
+    share = min(options.validation_fraction, _MAX_ROWS / links.n_anchors)
+    count = int(share * len(links) + 1e-9)
+    if isinstance(links, Groups) and (are_classes or count < MIN_BLOCKS_TO_JUDGE):
+        parts = links.split_within(share, rng)
+        if 2 * len(parts[1]) > len(links):
+            return parts
+    count = min(count, len(links) - (options.n_negatives or 1) - 1)
+    if count < 2:
+        return links, None
+    train, held = links.split(count, rng)
+    return (train, held) if len(held) >= 2 else (links, None)

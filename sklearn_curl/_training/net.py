@@ -1,0 +1,191 @@
+"""The skorch net that runs the steps and the user's callbacks: all contact with skorch."""
+
+import copy
+import time
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import Checkpoint, EarlyStopping, LRScheduler, TrainEndCheckpoint
+from skorch.history import History
+from torch import Tensor, nn
+
+from .._model import Model, encode
+from .._rows import as_rows
+from .objective import Objective
+from .optimizer import HybridOptimizer
+from .sampler import Layout
+from .team import Team
+
+
+class Target(NamedTuple):
+    """What stands in a batch where skorch has ``y``."""
+
+    layout: Layout
+    counts: list[int]  # of the rows that each process encodes
+
+
+class ContrastiveNet(NeuralNet):
+    """A `NeuralNet` that is driven an epoch at a time, with whole batches.
+
+    skorch's own loop would wait for the device at each step, keep a record of every batch, and
+    swallow Ctrl-C. Callbacks may use ``net.transform(X)`` and ``net.temperature``.
+    """
+
+    model: Model
+    team: Team
+    stopped = False
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        objective: Objective,
+        learning_rate: float,
+        *,
+        weight_decay: float,
+        callbacks: Iterable[Any],
+        team: Team,
+        **parameters: Any,
+    ) -> "ContrastiveNet":
+        callbacks = [c for c in callbacks if team.leads or not _writes_files(c)]
+        net = cls(
+            model.module,
+            objective,
+            HybridOptimizer,
+            learning_rate,
+            optimizer__weight_decay=weight_decay,
+            callbacks=copy.deepcopy(callbacks),
+            train_split=None,
+            **parameters,
+        ).initialize()
+        net.model, net.team = model, team
+        return net
+
+    def get_default_callbacks(self) -> list[Any]:
+        return []
+
+    @property
+    def temperature(self) -> float:
+        return self.criterion_.temperature
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Embed raw rows with the current weights."""
+        return self.model.transform(as_rows(X), self.device, self.module_)
+
+    def train_step_single(self, batch: tuple[Any, Target], **fit_params: Any) -> dict[str, Tensor]:
+        inputs, target = batch
+        with torch.autocast("cuda", torch.bfloat16) if self._mixes_precision() else nullcontext():
+            raw = encode(self.module_, inputs)
+        loss = self.criterion_(self.team.gather(raw, target.counts), target.layout)
+        loss.backward()
+        self.team.sum_gradients(self.module_)
+        return {"loss": loss.detach(), "y_pred": raw.detach()}
+
+    def _mixes_precision(self) -> bool:
+        """bfloat16 needs no loss scaling. It pays for convolutions; the loss stays in float32."""
+        is_cnn = (self.model.blueprint or {}).get("name") == "cnn"
+        on_cuda = self.device.type == "cuda"
+        return is_cnn and on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+
+    def train_epoch(
+        self, batches: Iterable[tuple[Any, Target]], pace: Callable[[int], float]
+    ) -> None:
+        """Take a step for each batch, and record the epoch's mean loss."""
+        start = time.perf_counter()
+        scheduled = any(isinstance(callback, LRScheduler) for _, callback in self.callbacks_)
+        self.notify("on_epoch_begin", dataset_train=None, dataset_valid=None)
+        self._set_training(True)
+        losses = []
+        for number, batch in enumerate(batches):
+            self.optimizer_.pace = 1.0 if scheduled else pace(number)
+            self.notify("on_batch_begin", batch=batch, training=True)
+            step = self.train_step(batch)
+            losses.append(step["loss"])
+            self.history.record_batch("train_loss", step["loss"])
+            self.history.record_batch("train_batch_size", sum(batch[1].counts))
+            self.notify("on_batch_end", batch=batch, training=True, **step)
+        self.optimizer_.zero_grad()
+        self.team.copy_leader(self.module_.buffers())
+        values = torch.stack(losses).tolist()  # the one wait for the device
+        for record, value in zip(self.history[-1]["batches"], values, strict=True):
+            record["train_loss"] = value
+        self.record(train_loss=float(np.mean(values)), train_batch_count=len(values))
+        self.record(dur=time.perf_counter() - start)
+
+    def record(self, **values: float) -> None:
+        for name, value in values.items():
+            self.history.record(name, value)
+            if name in {"train_loss", "valid_loss"}:  # skorch's Checkpoint watches these flags
+                earlier = [row[name] for row in self.history[:-1]]
+                self.history.record(
+                    f"{name}_best", value < np.fmin.reduce([np.inf, *earlier]).item()
+                )
+
+    def end_epoch(self) -> None:
+        """Run the callbacks. `EarlyStopping` raises what Ctrl-C does, and only it is caught."""
+        for _, callback in self.callbacks_:
+            try:
+                callback.on_epoch_end(self, dataset_train=None, dataset_valid=None)
+            except KeyboardInterrupt:
+                if not (
+                    isinstance(callback, EarlyStopping) and callback.misses_ >= callback.patience
+                ):
+                    raise
+                self.stopped = True
+            except KeyError as error:
+                if "valid_" not in str(error) or "valid_loss" in self.history[-1]:
+                    raise
+                raise ValueError(
+                    f"{type(callback).__name__} monitors held-out groups, but there are none. Raise "
+                    "validation_fraction, give more groups, or set monitor='train_loss'."
+                ) from error
+        self.history[-1]["batches"] = []
+
+    def epochs(self) -> list[dict[str, Any]]:
+        """The history, without its records of batches."""
+        return [{key: row[key] for key in row if key != "batches"} for row in self.history]
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that changes in training, for a checkpoint."""
+        return {
+            "module": self.module_.state_dict(),
+            "criterion": self.criterion_.state_dict(),
+            "optimizer": self.optimizer_.state_dict(),
+            "history": self.history.to_list(),
+            "stopped": self.stopped,
+            "callbacks": {name: _callback_state(callback) for name, callback in self.callbacks_},
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Go on from a snapshot. Call it after ``on_train_begin``, which resets the callbacks."""
+        for name in ("module", "criterion", "optimizer"):
+            getattr(self, f"{name}_").load_state_dict(snapshot[name])
+        self.history, self.stopped = History(snapshot["history"]), snapshot["stopped"]
+        for name, callback in self.callbacks_:
+            for attribute, value in snapshot["callbacks"].get(name, {}).items():
+                if _has_state(getattr(callback, attribute, None)):
+                    getattr(callback, attribute).load_state_dict(value)
+                else:
+                    setattr(callback, attribute, value)
+
+
+def _writes_files(callback: Any) -> bool:
+    callback = callback[1] if isinstance(callback, tuple) else callback
+    return isinstance(callback, Checkpoint | TrainEndCheckpoint)
+
+
+def _has_state(value: object) -> bool:
+    return isinstance(value, torch.optim.lr_scheduler.LRScheduler | nn.Module)
+
+
+def _callback_state(callback: Any) -> dict[str, Any]:
+    """The numbers, weights and schedulers among a callback's fitted attributes."""
+    return {
+        name: value.state_dict() if _has_state(value) else value
+        for name, value in vars(callback).items()
+        if name.endswith("_") and (_has_state(value) or isinstance(value, int | float | dict))
+    }

@@ -1,0 +1,97 @@
+"""Checkpoints and the cache: files that are whole or absent, and named by what made them."""
+
+import os
+import pickle
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock  # a dependency of torch
+from joblib import Memory
+
+from .._base import FORMAT
+from .team import Team
+
+
+class Checkpoint:
+    """The latest state of the fit with this key. With no folder, nothing is kept."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None, key: str, team: Team) -> None:
+        self.path = None if folder is None else Path(folder) / f"fit-{key}.pt"
+        self.team = team
+
+    def load(self) -> dict[str, Any]:
+        return {} if self.path is None else self.team.from_leader(self._read)
+
+    def _read(self) -> dict[str, Any]:
+        assert self.path is not None
+        _make_folder(self.path.parent, "checkpoint")
+        if not self.path.exists():
+            return {}
+        try:
+            return torch.load(self.path, map_location="cpu", weights_only=False)
+        except (OSError, RuntimeError, EOFError, ValueError, LookupError, pickle.PickleError):
+            warnings.warn(
+                f"The checkpoint {self.path} is damaged; training starts anew.", stacklevel=2
+            )
+            return {}
+
+    def save(self, state: dict[str, Any]) -> None:
+        if self.path is None or not self.team.leads:
+            return
+        # The folds of a search can share a key; one name for the draft leaves no litter on a kill.
+        draft = self.path.with_suffix(".draft")
+        with FileLock(self.path.with_suffix(".lock")):
+            with draft.open("wb") as file:
+                torch.save(state, file, pickle_protocol=4)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.path)
+
+
+def _make_folder(folder: Path, parameter: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ValueError(
+            f"{parameter} must be a folder that can be written, but: {error}"
+        ) from error
+
+
+def _entry(key: str, file_format: int, train: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    return train()
+
+
+def cached(
+    memory: Memory | str | os.PathLike[str],
+    key: str,
+    team: Team,
+    train: Callable[[], dict[str, Any]],
+) -> dict[str, Any]:
+    """Return what ``train`` returned for this key, calling it if no process has yet."""
+    if isinstance(memory, Memory) and memory.location is None:
+        return train()
+    if not team.leads:
+        return team.from_leader(dict) or train()
+    folder = Path(memory.location if isinstance(memory, Memory) else memory)
+    locks = folder / "sklearn_curl-locks"
+    _make_folder(locks, "memory")
+    # joblib empties a function's cache if it reads that function's source half-written.
+    with FileLock(locks / "source.lock"):
+        store = memory if isinstance(memory, Memory) else Memory(folder, verbose=0)
+        entry = store.cache(_entry, ignore=["train"])
+        entry.check_call_in_cache(key, FORMAT, train)
+
+    trained = False
+
+    def train_with_team() -> dict[str, Any]:
+        nonlocal trained
+        trained = True
+        team.from_leader(dict)  # an empty answer: the others must train too
+        return train()
+
+    with FileLock(locks / f"{key}.lock"):
+        state = entry(key, FORMAT, train_with_team)
+    return state if trained else team.from_leader(lambda: state)

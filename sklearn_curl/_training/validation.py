@@ -1,0 +1,134 @@
+"""How well an encoder recognises the partners of rows that it was not trained on."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import digamma
+from torch import Tensor, nn
+
+from .._devices import to_device
+from .._inputs.augment import Augment
+from .._inputs.features import Features
+from .._links import Links
+from .._model import embed, embed_batches, rows_at_once
+from .objective import Objective, block_similarities
+from .sampler import Layout, Sampler
+from .seeding import private_generator
+
+N_CANDIDATES = 100
+MAX_ROWS = 20_000
+
+
+@dataclass
+class Verdict:
+    """An encoder's results on held-out rows."""
+
+    score: float  # mean reciprocal rank of a row's partner
+    chance_score: float
+    signal: float  # by how many standard errors partners rank above chance
+    losses: np.ndarray  # of each row against its whole block, at the scale that suits the encoder
+    n_blocks: int
+
+    @property
+    def loss(self) -> float:
+        """What tuning minimises. It is as comparable as the score, and much less noisy."""
+        return float(self.losses.mean())
+
+    def error_against(self, other: "Verdict") -> float:
+        """The standard error of the difference between the two losses."""
+        return float(np.std(self.losses - other.losses) / math.sqrt(self.n_blocks))
+
+
+class Validator:
+    """Fixed, seeded ranking tasks over some linked rows.
+
+    With ``corruption``, each row is linked to itself, and its two copies are corrupted.
+    """
+
+    def __init__(self, features: Features, links: Links, corruption: Augment = None) -> None:
+        self.features, self.links, self.corruption = features, links, corruption
+        self._pairs, self._blocks = (self._deal(self._ranking(b)) for b in (1, None))
+
+    def _ranking(self, block_size: int | None) -> Sampler:
+        counts = self.links.block_counts(block_size)
+        n_negatives = max(1, min(N_CANDIDATES - 1, int(counts.sum() - counts.max())))
+        return Sampler(self.links, 1024, block_size, n_negatives)
+
+    def _deal(self, sampler: Sampler) -> list[tuple[np.ndarray, Layout]]:
+        batches, n_rows = [], 0
+        for rows, layout in sampler.deal(0):
+            batches.append((rows, to_device(layout, self.features.device)))
+            n_rows += len(rows)
+            if n_rows >= MAX_ROWS:
+                break
+        return batches
+
+    def _embed(
+        self, module: nn.Module, batches: list[tuple[np.ndarray, Layout]], normalize: bool
+    ) -> list[Tensor]:
+        rows = np.concatenate([rows for rows, _ in batches])
+        if self.corruption is None:
+            distinct, position = np.unique(rows, return_inverse=True)
+            Z = embed(module, self.features, distinct, normalize)
+            Z = Z[to_device(position, Z.device)]
+        else:
+            parts = np.array_split(rows, -(-len(rows) // rows_at_once(module)))
+            with private_generator(self.features.device, 0):
+                cuts = (self.features.cut(part, self.corruption) for part in parts)
+                Z = embed_batches(module, cuts, normalize)
+        return list(Z.split([len(rows) for rows, _ in batches]))
+
+    def judge(self, module: nn.Module, normalize: bool) -> Verdict:
+        batches = self._pairs + self._blocks
+        embedded = zip(self._embed(module, batches, normalize), batches, strict=True)
+        margins = [_margins(Z, layout) for Z, (_, layout) in embedded]
+        pairs, blocks = (
+            torch.cat(margins[: len(self._pairs)]),
+            torch.cat(margins[len(self._pairs) :]),
+        )
+        n_blocks = sum(len(layout.sizes) for _, layout in self._blocks)
+
+        above, tied, n_negatives = _standing(pairs)
+        score = _reciprocal_rank(above, tied)
+        chance = _reciprocal_rank(np.zeros_like(above), n_negatives)
+        above, tied, n_negatives = _standing(blocks)
+        lead = np.mean((n_negatives / 2 - above - tied / 2) / np.maximum(n_negatives, 1))
+        signal = float(lead * math.sqrt(12 * n_blocks))  # a random rank has variance 1/12
+        return Verdict(score, chance, signal, _losses_at_best_scale(blocks), n_blocks)
+
+    def loss(self, module: nn.Module, objective: Objective, sampler: Sampler) -> float:
+        """The training objective, on these rows."""
+        batches = self._deal(sampler)
+        with torch.no_grad():
+            embedded = zip(self._embed(module, batches, normalize=False), batches, strict=True)
+            return float(torch.stack([objective(Z, layout) for Z, (_, layout) in embedded]).mean())
+
+
+def _margins(Z: Tensor, layout: Layout) -> Tensor:
+    """By how much each negative beats the positive. Rounding must not break a tie."""
+    positive, negatives = block_similarities(Z, layout)
+    margins = (negatives - positive[:, None]) / Z.square().sum(dim=1).mean().clamp(min=1e-30)
+    return margins.masked_fill(margins.abs() < 1e-6, 0).nan_to_num(1e3, 1e3, -math.inf).cpu()
+
+
+def _standing(margins: Tensor) -> tuple[np.ndarray, ...]:
+    masks = (margins > 0, margins == 0, margins > -math.inf)
+    return tuple(mask.sum(dim=1).numpy() for mask in masks)
+
+
+def _reciprocal_rank(above: np.ndarray, tied: np.ndarray) -> float:
+    """The mean of 1 / rank, with ties broken at random. The digammas are harmonic numbers."""
+    return float(np.mean((digamma(above + tied + 2) - digamma(above + 1)) / (tied + 1)))
+
+
+def _losses_at_best_scale(margins: Tensor) -> np.ndarray:
+    """The logistic losses in bits. Their mean is convex in the scale, so climb until it rises."""
+    best = torch.full((len(margins),), math.inf)
+    for scale in 2 ** np.arange(0, 6.5, 0.5):
+        losses = nn.functional.softplus((scale * margins).logsumexp(dim=1))
+        if losses.mean() > best.mean():
+            break
+        best = losses
+    return best.numpy() / math.log(2)

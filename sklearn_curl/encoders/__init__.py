@@ -1,0 +1,10 @@
+"""The built-in encoders, as plain torch modules that map a batch to shape (n, n_components).
+
+The keyword-only arguments of each are the keys that ``encoder_params`` takes for it.
+"""
+
+from ._cnn import CNNEncoder
+from ._gru import GRUEncoder
+from ._vectors import LinearEncoder, MLPEncoder
+
+__all__ = ["CNNEncoder", "GRUEncoder", "LinearEncoder", "MLPEncoder"]

@@ -1,0 +1,88 @@
+"""A linear layer for sparse rows, whose gradient covers the touched weights only."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+
+class Bags(NamedTuple):
+    """The three arrays of a CSR matrix."""
+
+    indices: Tensor
+    indptr: Tensor
+    values: Tensor
+
+    @classmethod
+    def of(cls, indices: np.ndarray, indptr: np.ndarray, values: np.ndarray) -> "Bags":
+        arrays = (indices, indptr.astype(indices.dtype, copy=False), values)
+        return cls(*(torch.from_numpy(np.require(array, requirements="CW")) for array in arrays))
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return nn.functional.embedding_bag(
+            self.indices,
+            dense.detach(),
+            self.indptr,
+            mode="sum",
+            per_sample_weights=self.values,
+            include_last_offset=True,
+        )
+
+
+class SparseBatch(NamedTuple):
+    """Sparse rows and, for training, the non-empty rows of their transpose.
+
+    The transpose is built on the host, since its size depends on the data and a device would
+    have to be waited for.
+    """
+
+    rows: Bags
+    columns: Bags | None = None
+    touched: Tensor | None = None
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array, *, training: bool = False) -> "SparseBatch":
+        rows = Bags.of(matrix.indices, matrix.indptr, matrix.data)
+        if not training:
+            return cls(rows)
+        transposed = matrix.tocsc()
+        touched = np.flatnonzero(np.diff(transposed.indptr))
+        indptr = np.append(transposed.indptr[touched], transposed.indptr[-1])
+        columns = Bags.of(transposed.indices, indptr, transposed.data)
+        return cls(rows, columns, torch.from_numpy(touched))
+
+
+def row_gradient(rows: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
+    """Wrap the gradient of some sorted, distinct rows of a matrix as a sparse tensor."""
+    return torch.sparse_coo_tensor(
+        rows[None], values, shape, check_invariants=False, is_coalesced=True
+    )
+
+
+class _SparseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, batch: SparseBatch) -> Tensor:
+        ctx.batch, ctx.shape = batch, weight.shape
+        return batch.rows @ weight
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        values = ctx.batch.columns @ gradient.contiguous()
+        return row_gradient(ctx.batch.touched, values, ctx.shape), None
+
+
+class Projection(nn.Module):
+    """``x @ weight``, for a dense batch or a `SparseBatch`."""
+
+    def __init__(self, n_features: int, n_outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(n_features, n_outputs))
+        bound = (3 / n_outputs) ** 0.5  # keeps lengths and angles, on average
+        nn.init.uniform_(self.weight, -bound, bound)
+
+    def forward(self, batch: Tensor | SparseBatch) -> Tensor:
+        if isinstance(batch, SparseBatch):
+            return _SparseProduct.apply(self.weight, batch)
+        return batch.flatten(1) @ self.weight

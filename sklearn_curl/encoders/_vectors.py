@@ -1,0 +1,76 @@
+"""Encoders for rows that are vectors, dense or sparse."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from ._sparse import Projection, SparseBatch
+
+
+class LinearEncoder(Projection):
+    """``f(x) = x @ weight``, starting as a random projection that keeps lengths on average.
+
+    Parameters
+    ----------
+    n_features : int
+        Width of the input.
+    n_components : int
+        Width of the output.
+
+    Attributes
+    ----------
+    weight : torch.nn.Parameter of shape (n_features, n_components)
+        The map. There is no bias.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sklearn_curl.encoders import LinearEncoder
+    >>> LinearEncoder(20, 8)(torch.ones(5, 20)).shape
+    torch.Size([5, 8])
+    """
+
+    def __init__(self, n_features: int, n_components: int) -> None:
+        super().__init__(n_features, n_components)
+
+
+class MLPEncoder(nn.Module):
+    """A multi-layer perceptron with ReLU activations.
+
+    Parameters
+    ----------
+    n_features : int
+        Width of the input.
+    n_components : int
+        Width of the output.
+    widths : sequence of int, default=(512,)
+        Width of each hidden layer.
+    dropout : float, default=0.0
+        Share of hidden units dropped in training.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from sklearn_curl.encoders import MLPEncoder
+    >>> MLPEncoder(20, 8, widths=(32, 32))(torch.ones(5, 20)).shape
+    torch.Size([5, 8])
+    """
+
+    def __init__(
+        self,
+        n_features: int,
+        n_components: int,
+        *,
+        widths: Sequence[int] = (512,),
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.first = Projection(n_features, widths[0])
+        self.bias = nn.Parameter(self.first.weight.new_zeros(widths[0]))
+        self.rest = nn.Sequential()
+        for width, next_width in zip(widths, [*widths[1:], n_components], strict=True):
+            self.rest.extend([nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, next_width)])
+
+    def forward(self, batch: Tensor | SparseBatch) -> Tensor:
+        """Embed a batch of shape (n, n_features)."""
+        return self.rest(self.first(batch) + self.bias)
