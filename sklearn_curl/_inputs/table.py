@@ -1,6 +1,9 @@
 """The built-in preprocessor for DataFrames that mix text, categories and numbers."""
 
+import re
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +16,7 @@ from .text import Words
 
 _MAX_LEVELS = 64
 _N_KNOTS = 8
+_LEADING_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _SIDE_WEIGHT = 0.25  # of a column of numbers or categories, beside text of length 1
 
 
@@ -20,23 +24,37 @@ def _column(frame: Any, position: int) -> Any:
     return frame.iloc[:, position] if hasattr(frame, "iloc") else frame[:, position]
 
 
-def _strings(column: Any) -> np.ndarray:
+def _cells(column: Any) -> np.ndarray:
+    """Return the values as Python objects, with None for each kind of missing."""
     values = np.fromiter(column.to_list(), dtype=object, count=len(column))
-    strings = np.fromiter(map(str, values), dtype=object, count=len(values))
-    strings[is_missing(values)] = ""
-    return strings
+    values[is_missing(values)] = None
+    return values
+
+
+def _as_string(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer():  # one missing cell makes floats of integers
+        cell = int(cell)
+    return "" if cell is None else str(cell)
+
+
+def _as_number(cell: Any) -> float:
+    if isinstance(cell, date):
+        moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    if isinstance(cell, str):  # "12.5 gbp" is 12.5, and "n/a" is missing
+        found = _LEADING_NUMBER.match(cell)
+        return float(found[0]) if found else np.nan
+    return np.nan if cell is None else float(cell)
+
+
+def _strings(column: Any) -> np.ndarray:
+    return np.fromiter(map(_as_string, _cells(column)), dtype=object, count=len(column))
 
 
 def _numbers(column: Any) -> np.ndarray:
-    values = np.fromiter(column.to_list(), dtype=object, count=len(column))
-    known = ~is_missing(values)
-    numbers = np.full(len(values), np.nan)
-    try:
-        numbers[known] = [v.timestamp() if hasattr(v, "timestamp") else v for v in values[known]]
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"Column {column.name!r} held numbers in fit, but now: {error}. Convert it to numbers."
-        ) from error
+    numbers = np.fromiter(map(_as_number, _cells(column)), dtype=np.float64, count=len(column))
     if np.isinf(numbers).any():
         raise ValueError(
             f"Column {column.name!r} contains infinity. Replace it, with NaN if unknown."
@@ -44,9 +62,24 @@ def _numbers(column: Any) -> np.ndarray:
     return numbers
 
 
+def _holds_quantities(column: Any) -> bool:
+    """Numbers and times do. So do decimals that a few stray cells have made a column of strings.
+
+    Strings of digits alone are codes, where only an exact match means anything.
+    """
+    if is_numeric(column.dtype) or "categor" in str(column.dtype).lower():
+        return is_numeric(column.dtype)
+    known = [cell for cell in _cells(column) if cell is not None]
+    texts = [cell for cell in known if not isinstance(cell, Number | date | timedelta)]
+    numerals = [t for t in texts if isinstance(t, str) and _LEADING_NUMBER.fullmatch(t)]
+    if texts and not any("." in numeral for numeral in numerals):
+        return False
+    return bool(known) and len(texts) - len(numerals) <= len(known) / 10
+
+
 def _plan(column: Any) -> dict[str, Any]:
     """Decide what a column is, and keep what its encoding needs."""
-    if is_numeric(column.dtype) or str(column.dtype).lower().startswith("datetime"):
+    if _holds_quantities(column):
         numbers = _numbers(column)
         known = numbers[~np.isnan(numbers)]
         knots = np.quantile(known, np.linspace(0, 1, _N_KNOTS)) if len(known) else np.zeros(1)
@@ -58,7 +91,7 @@ def _plan(column: Any) -> dict[str, Any]:
             "spread": spread or 1,
         }
     levels = sorted(set(_strings(column)) - {""})
-    few = len(levels) <= min(_MAX_LEVELS, len(column) / 4)
+    few = len(levels) <= min(_MAX_LEVELS, max(2, len(column) / 4))
     if few and all(len(level.split()) <= 3 for level in levels):
         return {"kind": "category", "levels": levels or [""]}
     return {"kind": "text"}

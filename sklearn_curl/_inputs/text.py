@@ -18,7 +18,7 @@ from .tokens import Tokens, tokenize
 
 _MAX_TERMS = 2**17
 _MAX_PHRASES = 2**17
-_PHRASE_WEIGHT = 0.6
+_PHRASE_WEIGHT = 0.5
 _MAX_SUBWORD_ENTRIES = 10_000_000
 _MAX_SEQUENCE = 256
 

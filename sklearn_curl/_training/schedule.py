@@ -8,7 +8,9 @@ from .validation import Verdict
 
 _WARM_UP_STEPS = 10
 _PATIENCE_STEPS = 40
+_EARLY_STEPS = 120
 _LEAST_GAIN = 0.005
+LEAST_BITS = 0.015  # a smaller change of the held-out loss says nothing
 
 
 @dataclass
@@ -45,8 +47,12 @@ class Schedule:
 
     def improves(self, epochs_done: int, verdict: Verdict) -> bool:
         """Take note of an epoch's result, and say if its weights are the ones to keep."""
-        if self.best is not None and verdict.loss >= self.best.loss * (1 - _LEAST_GAIN):
-            return False
+        if self.best is not None:
+            allowed = self.best.loss * (1 - _LEAST_GAIN)
+            if epochs_done * self.steps_per_epoch <= _EARLY_STEPS:  # so early, a tie is no peak
+                allowed = self.best.loss + max(LEAST_BITS, verdict.error_against(self.best))
+            if verdict.loss >= allowed:
+                return False
         self.best, self.best_epoch = verdict, epochs_done
         return True
 

@@ -110,7 +110,7 @@ def first_guess(
 
     # Large batches give more negatives and efficient products; an epoch still needs some steps.
     largest = 64 if is_pretrained else 512 if is_deep else 800 * _block_rows(options, links)
-    batch_size = min(largest, 8192, max(256, 2 ** round(np.log2(n_rows / 32))))
+    batch_size = min(largest, 8192, max(256, 2 ** round(np.log2(n_rows / 20))))
     batch_size = max(batch_size, _least_batch_size(options, links))
 
     n_rows_at_most = (

@@ -13,6 +13,7 @@ from .._inputs.reader import text_choices
 from .._options import is_auto
 from .problem import Problem
 from .run import Diverged, Run
+from .schedule import LEAST_BITS
 from .settings import (
     MAX_COMPONENTS,
     Settings,
@@ -24,12 +25,13 @@ from .settings import (
 from .validation import Verdict
 
 _TEMPERATURES = (0.03, 0.05, 0.08, 0.125, 0.2, 0.32, 0.5, 0.8)
-_RATE_FACTOR = 3
+_RATE_FACTORS = (3.0, 10.0, 30.0)
 _TRIAL_COMPONENTS = 128
-_TRIAL_STEPS = 40
+_TRIAL_STEPS = 60
 _TRIAL_ROWS = 200_000
 _DEEP_TRIAL_ROWS = 20_000
-_LEAST_GAIN = 0.005
+_EASY_BITS = 0.3
+_SIMPLER_ENCODER_GAIN = 0.05  # a linear encoder is ahead early on, so it must be well ahead
 # Held-out rows of one hidden class are each other's negatives, which favours a temperature at
 # which near classes merge. So twice the temperature must lower the loss by 3 per cent.
 _TEMPERATURE_PENALTY = 0.04
@@ -80,24 +82,37 @@ class _Search:
     def run(self, other_texts: list[str]) -> Settings:
         options = self.problem.options
         self._choose_encoder()
+        if is_auto(options.learning_rate):
+            factors = np.array(_RATE_FACTORS)
+            higher, lower = (_rounded(self.best.learning_rate * factors**sign) for sign in (1, -1))
+            if not self._climb("learning_rate", higher):
+                self._climb("learning_rate", lower)
         if is_auto(options.temperature):
             now = self.best.temperature
             lower, higher = (
                 [t for t in _TEMPERATURES if t < now],
                 [t for t in _TEMPERATURES if t > now],
             )
-            self._climb("temperature", lower[::-1]) or self._climb("temperature", higher)
-        if is_auto(options.learning_rate):
-            factors = _RATE_FACTOR ** np.arange(1.0, 4.0)
-            higher, lower = (_rounded(self.best.learning_rate * factors**sign) for sign in (1, -1))
-            self._climb("learning_rate", lower) or self._climb("learning_rate", higher)
+            if not self._climb("temperature", lower[::-1]):
+                self._climb("temperature", higher)
         self._climb("text", other_texts)
         final = replace(
             self.best, batch_size=self.planned.batch_size, max_epochs=self.planned.max_epochs
         )
         if is_auto(options.n_components) and final.encoder != "own":
             final = replace(final, n_components=self._choose_width())
+        if self._finds_matches() and is_auto(options.augment):
+            final = replace(final, dropout=0.1)
         return final
+
+    def _finds_matches(self) -> bool:
+        """Whether partners are so easily found that classes must be tiny, as in record matching.
+
+        Trials cannot rank settings then. Rare features tell such classes apart, so the encoder
+        should be wide, and few features should be dropped.
+        """
+        is_sparse = isinstance(self.problem.features(self.best), SparseFeatures)
+        return is_sparse and self.verdict is not None and self.verdict.loss < _EASY_BITS
 
     def _choose_encoder(self) -> None:
         problem, text = self.problem, self.best.text
@@ -114,13 +129,11 @@ class _Search:
         most = min(
             MAX_COMPONENTS, n_features(features) if self.best.encoder == "linear" else math.inf
         )
-        if (
-            self.best.is_deep
-            or width == most
-            or not self._climb("n_components", [min(2 * width, most)])
-        ):
+        if self.best.is_deep or width == most:
             return self.planned.n_components
-        return int(min((4 if isinstance(features, SparseFeatures) else 2) * width, most))
+        if self._finds_matches() or self._climb("n_components", [min(2 * width, most)]):
+            return int(min((4 if isinstance(features, SparseFeatures) else 2) * width, most))
+        return self.planned.n_components
 
     def _shortened(self, settings: Settings) -> Settings:
         """The cheap stand-in for a full run: narrower, in smaller batches, for a few steps."""
@@ -147,8 +160,10 @@ class _Search:
         if verdict is None:
             return False
         if self.verdict is not None:
-            penalty = (settings.temperature / self.best.temperature) ** _TEMPERATURE_PENALTY
-            noise = max(_LEAST_GAIN * self.verdict.loss, verdict.error_against(self.verdict) / 2)
+            penalty = max(1, settings.temperature / self.best.temperature) ** _TEMPERATURE_PENALTY
+            if settings.encoder != self.best.encoder:
+                penalty *= 1 + _SIMPLER_ENCODER_GAIN
+            noise = max(LEAST_BITS, verdict.error_against(self.verdict) / 2)
             if verdict.loss * penalty > self.verdict.loss - noise:
                 return False
         self.best, self.verdict = settings, verdict

@@ -45,7 +45,7 @@ class MLPEncoder(nn.Module):
         Width of the output.
     widths : sequence of int, default=(512,)
         Width of each hidden layer.
-    dropout : float, default=0.0
+    dropout : float, default=0.2
         Share of hidden units dropped in training.
 
     Examples
@@ -62,7 +62,7 @@ class MLPEncoder(nn.Module):
         n_components: int,
         *,
         widths: Sequence[int] = (512,),
-        dropout: float = 0.0,
+        dropout: float = 0.2,
     ) -> None:
         super().__init__()
         self.first = Projection(n_features, widths[0])
