@@ -1,0 +1,28 @@
+# Each target makes the virtual environment that it needs.
+
+PYTHON ?= python3
+PYTEST_ARGS ?=
+ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+
+.PHONY: demo test lint docs
+
+demo: .venv-demo/installed
+	.venv-demo/bin/python examples/demo.py
+
+test: .venv/installed
+	$(ONE_THREAD) .venv/bin/python -m pytest -n 2 $(PYTEST_ARGS)
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+docs: .venv/installed
+	.venv/bin/sphinx-build --fail-on-warning --fresh-env docs docs/_build/html
+
+.venv/installed: TARGET = .[docs,lint,test]
+.venv-demo/installed: TARGET = .
+.venv/installed .venv-demo/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable "$(TARGET)"
+	touch $@
