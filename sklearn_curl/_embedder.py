@@ -17,7 +17,6 @@ from torch import nn
 
 from ._base import LastingEstimator, forget_fit, unchanged_on_error
 from ._devices import find_device
-from ._fingerprint import fingerprint
 from ._options import Options
 from ._pairs import SimilarPairs
 from ._rows import Rows, as_rows, take
@@ -56,7 +55,9 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         ``margin`` for "hinge"; ``tau_plus`` for "debiased".
     encoder : str or torch.nn.Module, default="auto"
         "linear", "mlp", "cnn" (images and signals), "gru" (raw text), or a module that maps a
-        batch to shape (n, n_components). A module is copied, and its weights are the start.
+        batch to shape (n, n_components). A module is copied, and its weights are the start. It
+        gets dense float32 batches, with the channels first unless ``preprocessor=None``; one
+        with an embedding layer gets integers as they are.
     encoder_params : dict, default=None
         ``start`` ("projection" or "spectral") for "linear"; ``widths`` and ``dropout`` for "mlp"
         and "cnn"; ``width`` and ``dropout`` for "gru". For 3-D or 4-D input, ``layout``:
@@ -68,11 +69,13 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     preprocessor : str, transformer or None, default="auto"
         "auto" is TF-IDF for text, centring and scaling for numbers, and one of them for each
         column of a DataFrame. "words" and "subwords" fix the kind of TF-IDF. A transformer is
-        cloned, fitted on the unlabeled rows and applied in `transform`.
+        cloned, fitted on the unlabeled rows and applied in `transform`; a ``random_state=None``
+        in it is seeded from the embedder's. For a built-in encoder, "auto" follows it.
     similarity : {"auto", "given", "y", "noise"}, default="auto"
-        "given" needs ``groups`` or ``pairs``. "y" takes ``y`` as the group ids; in no other mode
-        is ``y`` read. "noise" pairs each row with a corrupted copy of itself. "auto" is "given"
-        if anything is, and else "noise" with a :class:`NoSimilarityWarning`.
+        "given" needs ``groups`` or ``pairs``. "y" takes ``y`` as the group ids, in place of
+        those two; in no other mode is ``y`` read. "noise" pairs each row with a corrupted copy
+        of itself. "auto" is "given" if anything is, and else "noise" with a
+        :class:`NoSimilarityWarning`.
     normalize : bool, default=True
         Whether embeddings have unit length. False, with ``temperature=1``, is the paper's loss.
     temperature : float or "auto", default="auto"
@@ -387,22 +390,16 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
 
         if self.memory is None:
             return train()
-        full_key = fingerprint([key, problem.options.callbacks])
-        return Fit.from_state(cached(self.memory, full_key, team, lambda: train().to_state()))
+        return Fit.from_state(cached(self.memory, key, team, lambda: train().to_state()))
 
     def _keep(self, result: Fit, options: Options) -> None:
-        self._fit, settings = result, result.settings
-        self.n_components_ = settings.n_components
-        self.temperature_ = settings.temperature
-        self.learning_rate_ = settings.learning_rate
-        self.batch_size_ = settings.batch_size
-        self.max_epochs_ = settings.max_epochs
-        self.best_params_ = as_parameters(settings, options)
-        self.trials_, self.history_ = result.trials, result.history
-        self.validation_score_ = result.validation_score
+        self._fit, self.best_params_ = result, as_parameters(result.settings, options)
+        vars(self).update(result.attributes())
 
     def _pack(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if "_fit" in attributes:
+            for name in attributes["_fit"].attributes():
+                del attributes[name]
             attributes["_fit"] = attributes["_fit"].to_state()
         for name in ("encoder", "loss"):
             module = attributes[name]
@@ -413,6 +410,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     def _unpack(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if "_fit" in attributes:
             attributes["_fit"] = Fit.from_state(attributes["_fit"])
+            attributes.update(attributes["_fit"].attributes())
         return attributes
 
     def __sklearn_tags__(self) -> Tags:

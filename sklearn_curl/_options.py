@@ -1,7 +1,6 @@
 """The embedder's parameters, checked."""
 
 import inspect
-import math
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -61,7 +60,12 @@ _FLAG = _instance("True or False", bool | np.bool_)
 _MODULE = _instance("an instance of torch.nn.Module", nn.Module)
 _DICT = _instance("a dict", Mapping)
 _FOLDER = _instance("a folder", str | os.PathLike)
-_POSITIVE: Rule = "a positive number", lambda v: _is_number(v) and 0 < v < math.inf
+_POSITIVE: Rule = "a positive number below 1e30", lambda v: _is_number(v) and 0 < v < 1e30
+_SEED: Rule = "an integer in [0, 2**32)", lambda v: _is_number(v, Integral) and 0 <= v < 2**32
+_LOSS: Rule = (  # torch's own losses compare an input with a target
+    "an instance of torch.nn.Module that takes (positive, negatives), as in sklearn_curl.losses",
+    lambda v: isinstance(v, nn.Module) and not type(v).__module__.startswith("torch.nn."),
+)
 _SHARE: Rule = "a number in [0, 1)", lambda v: _is_number(v) and 0 <= v < 1
 _TRANSFORMER: Rule = "a transformer", lambda v: hasattr(v, "transform") and not isinstance(v, type)
 
@@ -69,7 +73,7 @@ _RULES: dict[str, list[Rule]] = {
     "n_components": [_AUTO, _integer(1)],
     "n_negatives": [_NONE, _integer(1)],
     "block_size": [_NONE, _integer(1)],
-    "loss": [_one_of(*LOSSES), _MODULE],
+    "loss": [_one_of(*LOSSES), _LOSS],
     "loss_params": [_NONE, _DICT],
     "encoder": [_one_of("auto", *ENCODERS), _MODULE],
     "encoder_params": [_NONE, _DICT],
@@ -86,7 +90,7 @@ _RULES: dict[str, list[Rule]] = {
     "checkpoint": [_NONE, _FOLDER],
     "callbacks": [_NONE, ("a list of skorch callbacks", _are_callbacks)],
     "warm_start": [_FLAG],
-    "random_state": [_NONE, _integer(0), _instance("a RandomState", np.random.RandomState)],
+    "random_state": [_NONE, _SEED, _instance("a RandomState", np.random.RandomState)],
     "verbose": [_FLAG, _integer(0)],
 }
 _KEY_RULES: dict[str, list[Rule]] = {

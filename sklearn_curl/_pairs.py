@@ -1,6 +1,6 @@
 """SimilarPairs: unlabeled rows, and which of them belong together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, NoReturn, Self
 
@@ -47,16 +47,7 @@ class SimilarPairs:
                 f"left has {left.shape[0]} rows and right has {right.shape[0]}. They must have "
                 "the same length, since row i of left is paired with row i of right."
             )
-        if describe(left) != describe(right):
-            raise ValueError(
-                f"left holds {describe(left)} and right holds {describe(right)}. One encoder "
-                "reads both, so they must be the same kind of data."
-            )
-        if is_frame(left) and is_frame(right) and list(left.columns) != list(right.columns):
-            raise ValueError(
-                f"left has the columns {list(left.columns)} and right has {list(right.columns)}. "
-                "Give both the same names, in the same order."
-            )
+        _check_alike(left, right)
         rows = Stacked(left, right)
         edges = np.arange(rows.shape[0]).reshape(2, -1).T
         vars(self).update(_rows=rows, _links=Edges(edges, None, number_distinct_rows(rows)))
@@ -145,17 +136,38 @@ def as_pairs(pairs: object) -> SimilarPairs:
     )
 
 
+def _check_alike(left: Rows, right: Rows) -> None:
+    """Frames are compared by their names, since a missing cell can change a column's type."""
+    if not (is_frame(left) and is_frame(right)):
+        if describe(left) != describe(right):
+            raise ValueError(
+                f"left holds {describe(left)} and right holds {describe(right)}. One encoder "
+                "reads both, so they must be the same kind of data."
+            )
+    elif hasattr(left, "iloc") != hasattr(right, "iloc"):
+        raise TypeError("left and right mix pandas and polars. Convert one to the other's type.")
+    elif list(left.columns) != list(right.columns):
+        raise ValueError(
+            f"left has the columns {list(left.columns)} and right has {list(right.columns)}. "
+            "Give both the same names, in the same order."
+        )
+
+
 def _group_codes(groups: Any, n_rows: int) -> np.ndarray:
     """Number the ids from 0 up, with -1 for a missing one."""
     plain = isinstance(getattr(groups, "dtype", None), np.dtype)
     if not plain and hasattr(groups, "to_list"):  # nullable integers would be rounded to floats
         groups = groups.to_list()
+    if isinstance(groups, list) and any(isinstance(value, tuple) for value in groups):
+        groups = np.fromiter(groups, dtype=object, count=len(groups))  # compound keys
     ids = np.asarray(groups, dtype=None if plain else object)
     if ids.shape not in {(n_rows,), (n_rows, 1)}:
         raise ValueError(
             f"groups has shape {ids.shape}, but there are {n_rows} rows. Give one id for each row."
         )
     ids = ids.ravel()
+    if ids.dtype == object and not all(isinstance(value, Hashable) for value in ids):
+        raise TypeError("groups must hold hashable ids, such as numbers, strings or tuples.")
     known = ~is_missing(ids)
     codes = np.full(n_rows, -1)
     if ids.dtype == object:

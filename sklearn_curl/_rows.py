@@ -1,11 +1,12 @@
 """Rows in any ordinary container: what kind they are, and how to pick some by position."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
+from torch import Tensor
 
 Rows = Any  # an array, a CSR matrix, a pandas or polars DataFrame, or a Stacked of one of them
 Kind = Literal["text", "vectors", "table", "images"]
@@ -42,10 +43,13 @@ def is_missing(values: np.ndarray) -> np.ndarray:
     if values.dtype != object:
         return values != values
     not_available = getattr(sys.modules.get("pandas"), "NA", None)
-    return np.array([v is None or v is not_available or v != v for v in values], dtype=bool)
+    flags = (
+        v is None or v is not_available or (type(v) is not np.ndarray and v != v) for v in values
+    )
+    return np.fromiter(flags, dtype=bool, count=len(values))
 
 
-def as_rows(X: object, name: str = "X") -> Rows:
+def as_rows(X: Any, name: str = "X") -> Rows:
     """Bring ``X`` into a container that `take` can index. Arrays and memmaps are not copied."""
     if isinstance(X, str | bytes):
         raise TypeError(f"{name} is a single string. Pass a list with a string for each row.")
@@ -57,11 +61,17 @@ def as_rows(X: object, name: str = "X") -> Rows:
     if is_frame(X):
         rows: Rows = X
     elif sparse.issparse(X):
-        rows = X.tocsr()  # type: ignore[attr-defined]
+        if X.ndim != 2:
+            raise ValueError(f"{name} is sparse with shape {X.shape}. Reshape it to be 2-D.")
+        rows = X.tocsr()
     else:
-        rows = _as_array(X, name)
+        rows = _as_array(X.detach().cpu() if isinstance(X, Tensor) else X, name)
     if rows.shape[0] == 0:
         raise ValueError(f"{name} has no rows: found 0 sample(s), while at least 1 is required.")
+    if 0 in rows.shape:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required."
+        )
     return rows
 
 
@@ -83,7 +93,7 @@ def _as_array(X: Any, name: str) -> np.ndarray:
 def kind_of(rows: Rows) -> Kind:
     """Say what the rows are. A DataFrame of numbers alone counts as vectors."""
     if isinstance(rows, Stacked):
-        return kind_of(rows.top)
+        return "table" if kind_of(rows.bottom) == "table" else kind_of(rows.top)
     if is_frame(rows):
         return "vectors" if all(map(is_numeric, rows.dtypes)) else "table"
     if rows.ndim == 1 and rows.dtype.kind in "OUST":
@@ -92,19 +102,25 @@ def kind_of(rows: Rows) -> Kind:
 
 
 def is_numeric(dtype: Any) -> bool:
-    return dtype.kind in "biuf" if hasattr(dtype, "kind") else dtype.is_numeric()
+    """Whether a pandas or polars column of this type holds numbers or flags."""
+    if hasattr(dtype, "kind"):
+        return dtype.kind in "biuf"
+    return dtype.is_numeric() or dtype == sys.modules["polars"].Boolean
 
 
 def describe(rows: Rows) -> str:
     """Name the kind and width of the rows. Rows that can stand in for each other read the same."""
-    kind = kind_of(rows)
+    return describe_kind(kind_of(rows), rows.shape[1:])
+
+
+def describe_kind(kind: Kind, row_shape: Sequence[int]) -> str:
     if kind == "text":
         return "text"
     if kind == "images":
-        return f"arrays of shape {rows.shape[1:]}"
-    if len(rows.shape) == 1:
+        return f"arrays of shape {tuple(row_shape)}"
+    if not row_shape:
         return "single numbers"
-    return f"{'a table' if kind == 'table' else 'vectors'} of {rows.shape[1]} columns"
+    return f"{'a table' if kind == 'table' else 'vectors'} of {row_shape[0]} columns"
 
 
 def take(rows: Rows, index: np.ndarray | slice) -> Rows:
@@ -141,8 +157,8 @@ def _concatenate(top: Rows, bottom: Rows) -> Rows:
         return sparse.vstack([sparse.csr_array(top), sparse.csr_array(bottom)], format="csr")
     if not (is_frame(top) and is_frame(bottom)):
         return np.concatenate([top, bottom])
-    if not (len(top) and len(bottom)):
-        return top if len(top) else bottom
     if hasattr(top, "iloc"):
+        if not (len(top) and len(bottom)):  # pandas 2 warns of an empty part
+            return top if len(top) else bottom
         return sys.modules["pandas"].concat([top, bottom], ignore_index=True)
     return sys.modules["polars"].concat([top, bottom], how="vertical_relaxed")

@@ -53,7 +53,8 @@ def find_evidence(
     if similarity == "y":
         if y is None:
             raise ValueError(
-                "With similarity='y' the embedder requires y to be passed, but the target y is None."
+                "With similarity='y' the embedder requires y to be passed, but the target y is "
+                "None. Pass the group ids as y."
             )
         given: SimilarPairs | None = SimilarPairs.from_groups(X, y)
     elif pairs is not None:
@@ -63,9 +64,10 @@ def find_evidence(
 
     if given is not None and similarity != "noise":
         return Evidence(given, _usable(given._links), noisy=False, labels=similarity == "y")
-    advice = _HOW_TO_SCORE if method == "score" else _HOW_TO_PASS.format(method=method)
     if similarity == "given":
-        raise ValueError(f"similarity='given', but nothing says which rows are similar. {advice}")
+        raise ValueError(
+            f"similarity='given', but nothing says which rows are similar. {_advice(method)}"
+        )
     rows = as_rows(X) if given is None else given._rows
     if rows.shape[0] < 2:
         raise ValueError("X has 1 sample, but contrast needs at least 2. Give more rows.")
@@ -75,13 +77,17 @@ def find_evidence(
 
 def warn_if_guessed(similarity: str, evidence: Evidence, method: str) -> None:
     if evidence.noisy and similarity == "auto":
-        advice = _HOW_TO_SCORE if method == "score" else _HOW_TO_PASS.format(method=method)
         warnings.warn(
             "Nothing says which rows are similar, so each is paired with a noisy copy of itself, "
-            f"which teaches little. {advice}\nSet similarity='noise' if this is what you want.",
+            f"which teaches little. {_advice(method)}\n"
+            "Set similarity='noise' if this is what you want.",
             NoSimilarityWarning,
             stacklevel=4,
         )
+
+
+def _advice(method: str) -> str:
+    return _HOW_TO_SCORE if method == "score" else _HOW_TO_PASS.format(method=method)
 
 
 def _usable(links: Links) -> Links:
@@ -120,7 +126,7 @@ def check_like_pairs(X: Rows, rows: Rows) -> None:
         )
     if {kind_of(X), kind_of(rows)} <= {"vectors", "images"} and len(X.shape) > 1:
         size, other_size = _typical_size(spread_sample(X, 1000)), _typical_size(sample)
-        if max(size, other_size) > 3 * min(size, other_size) and X.shape[0] >= 5:
+        if (size > 3 * other_size or other_size > 3 * size) and X.shape[0] >= 5:
             warnings.warn(
                 f"X and the pairs differ in scale: a typical row has length {size:.3g} in X and "
                 f"{other_size:.3g} in the pairs. {_EARLIER_STEPS}",
@@ -129,7 +135,11 @@ def check_like_pairs(X: Rows, rows: Rows) -> None:
 
 
 def _typical_size(rows: Rows) -> float:
-    values = check_numbers(rows, missing_cells=True).astype(np.float64)
+    """The median length of the rows; NaN if only a preprocessor could make numbers of them."""
+    try:
+        values = check_numbers(rows, missing_cells=True).astype(np.float64)
+    except (TypeError, ValueError):
+        return np.nan
     if sparse.issparse(values):
         return float(np.median(np.sqrt(np.asarray(values.power(2).sum(axis=1)))))
     return float(np.median(np.sqrt(np.nansum(values.reshape(len(values), -1) ** 2, axis=1))))

@@ -25,6 +25,9 @@ class LogisticLoss(nn.Module):
     tensor(2.)
     """
 
+    def __init__(self) -> None:
+        super().__init__()
+
     def forward(self, positive: Tensor, negatives: Tensor) -> Tensor:
         """Return the mean loss of the anchors."""
         logits = torch.cat([positive[:, None], negatives], dim=1)
@@ -69,6 +72,9 @@ class SpectralLoss(nn.Module):
     tensor(-1.5000)
     """
 
+    def __init__(self) -> None:
+        super().__init__()
+
     def forward(self, positive: Tensor, negatives: Tensor) -> Tensor:
         """Return the mean loss of the anchors."""
         masked = negatives.isneginf()
@@ -102,6 +108,8 @@ class DebiasedLoss(nn.Module):
         super().__init__()
         if not 0 <= tau_plus < 1:
             raise ValueError(f"tau_plus must be in [0, 1); got {tau_plus!r}.")
+        if not temperature > 0:
+            raise ValueError(f"temperature must be positive; got {temperature!r}.")
         self.tau_plus = tau_plus
         self.temperature = temperature
 

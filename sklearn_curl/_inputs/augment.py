@@ -11,6 +11,18 @@ from torch import Tensor
 Augment = Callable[[Any], Any] | float | None
 
 
+def apply_own(augment: Callable[[Any], Any], batch: Any) -> Any:
+    """Call the user's function. It may crop images and signals, but must keep rows and columns."""
+    changed = augment(batch)
+    shape = tuple(getattr(changed, "shape", ()))
+    if len(shape) != batch.ndim or shape[:2] != batch.shape[:2]:
+        raise ValueError(
+            f"augment must return the changed batch, of shape {tuple(batch.shape)}; it returned "
+            f"{f'shape {shape}' if shape else type(changed).__name__}."
+        )
+    return changed
+
+
 def drop_features(batch: Tensor, rate: float) -> Tensor:
     """Zero a share of the values, and scale up the others."""
     return torch.nn.functional.dropout(batch, rate)

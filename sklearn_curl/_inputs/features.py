@@ -14,14 +14,15 @@ from .._devices import CPU, has_room, to_device
 from .._links import ranges
 from .._rows import Rows, chunks, take
 from ..encoders._sparse import SparseBatch
-from .augment import Augment, drop_entries, drop_features, flip_and_shift
+from .augment import Augment, apply_own, drop_entries, drop_features, flip_and_shift
 
 
 class Features(ABC):
-    """Rows that an encoder can take. ``shape`` is that of all the rows, as the encoder sees them."""
+    """Rows that an encoder can take. ``shape`` is that of all rows, as the encoder sees them."""
 
     shape: tuple[int, ...]
     device = CPU
+    for_own_encoder = False  # a module of the user's needs dense batches, and may overwrite them
 
     def move(self, device: torch.device) -> None:
         """Deliver batches on this device from now on."""
@@ -51,13 +52,15 @@ class DenseFeatures(Features):
             self._resident = torch.cat([self._send(chunk) for chunk in chunks(self.rows)])
 
     def _send(self, rows: np.ndarray) -> Tensor:
-        too_wide = rows.dtype == np.float64 and self.device.type == "mps"
-        if too_wide or rows.dtype.str[1:] not in {"u1", "i4", "i8", "f4", "f8"}:
+        if rows.dtype.str[1:] not in {"u1", "i4", "i8", "f4", "f8"}:
+            rows = rows.astype(np.float32 if rows.dtype.itemsize < 4 else np.float64)
+        if rows.dtype.str[1:] == "f8" and self.device.type == "mps":
             rows = rows.astype(np.float32)
         return to_device(rows.astype(rows.dtype.newbyteorder("="), copy=False), self.device)
 
     def scan(self, size: int) -> Iterator[Tensor]:
-        return (self.convert(self._send(chunk)) for chunk in chunks(self.rows, size))
+        for chunk in chunks(self.rows, size):
+            yield self.convert(self._send(np.array(chunk) if self.for_own_encoder else chunk))
 
     def cut(self, index: np.ndarray, augment: Augment = None, *, training: bool = False) -> Tensor:
         if self._resident is None:
@@ -65,16 +68,15 @@ class DenseFeatures(Features):
         else:
             batch = self.convert(self._resident[to_device(index, self.device)])
         if callable(augment):
-            return torch.as_tensor(augment(batch), dtype=batch.dtype, device=batch.device)
+            changed = apply_own(augment, batch)
+            return torch.as_tensor(changed, dtype=batch.dtype, device=batch.device)
         if augment is None or not batch.is_floating_point():
             return batch
         return drop_features(flip_and_shift(batch) if batch.ndim > 2 else batch, augment)
 
 
 class SparseFeatures(Features):
-    """A CSR matrix. With ``densify`` set, for a module of the user's, batches are dense."""
-
-    densify = False
+    """A CSR matrix."""
 
     def __init__(self, matrix: Any) -> None:
         self.matrix = sparse.csr_array(matrix, dtype=np.float32)
@@ -83,11 +85,12 @@ class SparseFeatures(Features):
     def cut(self, index: np.ndarray, augment: Augment = None, *, training: bool = False) -> Any:
         batch = self.matrix[index]
         if callable(augment):
-            batch = sparse.csr_array(augment(batch), dtype=np.float32)
+            batch = sparse.csr_array(apply_own(augment, batch), dtype=np.float32)
         elif augment:
             drop_entries(batch, augment)
-        cut = batch.toarray() if self.densify else SparseBatch.of(batch, training=training)
-        return to_device(cut, self.device)
+        if self.for_own_encoder:
+            return to_device(batch.toarray(), self.device)
+        return to_device(SparseBatch.of(batch, training=training), self.device)
 
 
 class SequenceFeatures(Features):

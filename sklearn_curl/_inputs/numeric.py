@@ -10,10 +10,11 @@ from sklearn.utils import check_array
 from torch import Tensor
 
 from .._devices import to_device
-from .._rows import Rows, Stacked, chunks, is_frame, spread_sample, take, whole
+from .._rows import Rows, Stacked, chunks, is_frame, is_missing, kind_of, spread_sample, take, whole
 from .features import DenseFeatures, SparseFeatures
 
-LAYOUTS = ("channels_first", "channels_last", "grey", "signal")
+# How many axes X can have in each layout
+LAYOUTS = {"channels_first": (3, 4), "channels_last": (3, 4), "grey": (3,), "signal": (3,)}
 _SAMPLE_VALUES = 2**22  # statistics come from a sample of about this many values
 
 
@@ -44,6 +45,8 @@ def check_numbers(rows: Rows, *, missing_cells: bool = False) -> Rows:
 
 def _as_floats(rows: Rows) -> np.ndarray:
     try:
+        if is_frame(rows):
+            return _frame_as_floats(rows)
         return check_array(rows, dtype=np.float64, ensure_all_finite=False, allow_nd=True)
     except ValueError as error:
         if "could not convert" not in str(error):
@@ -52,6 +55,19 @@ def _as_floats(rows: Rows) -> np.ndarray:
             f"X must hold numbers here, but: {error}. Give text as a 1-D list of strings, and "
             "mixed columns as a DataFrame, in fit and in transform alike."
         ) from error
+
+
+def _frame_as_floats(frame: Rows) -> np.ndarray:
+    """Missing cells become NaN, whatever type they have given their column."""
+    if hasattr(frame, "iloc") and kind_of(frame) == "vectors":
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    cells = frame.to_numpy()
+    if cells.dtype == object:
+        cells = np.where(is_missing(cells.ravel()).reshape(cells.shape), np.nan, cells)
+    try:
+        return check_array(cells, dtype=np.float64, ensure_all_finite=False)
+    except TypeError as error:
+        raise ValueError(f"could not convert a cell: {error}") from error
 
 
 def _raise_if_bad(chunk: Rows, finite: bool | str) -> None:
@@ -83,7 +99,27 @@ class Unscaled:
         rows = check_numbers(rows)
         if self.is_sparse:
             return SparseFeatures(whole(rows))
-        return DenseFeatures(_dense(rows), Tensor.long if self.integers else Tensor.float)
+        rows = _dense(rows)
+        if self.integers and any(
+            part.dtype.kind == "f" and (part % 1).any() for part in chunks(rows)
+        ):
+            raise ValueError("The encoder looks up integers, but X holds fractions. Give it ids.")
+        return DenseFeatures(rows, Tensor.long if self.integers else Tensor.float)
+
+
+class _Standardize:
+    """``(batch - center) * factor``, with the two arrays sent to each device only once."""
+
+    def __init__(self, center: np.ndarray, factor: np.ndarray) -> None:
+        self._arrays = center, factor
+        self._sent: dict[tuple[torch.device, type], tuple[Tensor, Tensor]] = {}
+
+    def __call__(self, batch: Tensor, dtype: type = np.float32) -> Tensor:
+        key = batch.device, dtype
+        if key not in self._sent:
+            self._sent[key] = to_device(tuple(a.astype(dtype) for a in self._arrays), batch.device)
+        center, factor = self._sent[key]
+        return (batch - center).mul_(factor)
 
 
 def _dense(rows: Rows) -> Rows:
@@ -131,24 +167,27 @@ class Scaler:
         else:
             factor = np.full(len(center), 1 / np.linalg.norm(spread) if varies.any() else 1.0)
         step = cls(center, factor)
-        return step, DenseFeatures(rows, step._convert)
+        return step, step._features(rows)
 
     def read(self, rows: Rows) -> DenseFeatures:
-        return DenseFeatures(_dense(check_numbers(rows, missing_cells=True)), self._convert)
+        return self._features(_dense(check_numbers(rows, missing_cells=True)))
 
-    def _convert(self, batch: Tensor) -> Tensor:
-        # Wide types are centred before they are rounded: timestamps would lose their spread.
-        wide = batch.dtype in {torch.float64, torch.int64} and not batch.is_mps
-        dtype = np.float64 if wide else np.float32
-        center, factor = to_device(
-            (self.center.astype(dtype), self.factor.astype(dtype)), batch.device
-        )
-        return (batch - center).mul_(factor).float().nan_to_num_()
+    def _features(self, rows: Rows) -> DenseFeatures:
+        standardize = _Standardize(self.center, self.factor)
+
+        def convert(batch: Tensor) -> Tensor:
+            # Wide types are centred before they are rounded: timestamps would lose their spread.
+            wide = batch.dtype in {torch.float64, torch.int64, torch.int32} and not batch.is_mps
+            return standardize(batch, np.float64 if wide else np.float32).float().nan_to_num_()
+
+        return DenseFeatures(rows, convert)
 
 
 def guess_layout(shape: tuple[int, ...]) -> str:
     """Tell from the shape of one row where its channels are."""
     if len(shape) == 2:
+        if shape[1] < 8 and shape[0] > 3 * shape[1]:
+            return "channels_last"
         return "signal" if shape[0] < 8 or shape[1] > 3 * shape[0] else "grey"
     return "channels_last" if shape[2] < shape[0] else "channels_first"
 
@@ -171,11 +210,10 @@ class Channels:
     def fit_read(cls, rows: Rows, layout: str | None, scale: bool) -> tuple[Self, DenseFeatures]:
         rows = check_numbers(rows)
         n_axes = len(rows.shape)
-        if n_axes > 4 or (
-            layout in {"grey", "signal", "channels_first"} and n_axes != _AXES[layout]
-        ):
+        if n_axes not in (LAYOUTS[layout] if layout else (3, 4)):
+            wanted = f"{layout=}" if layout else "any layout"
             raise ValueError(
-                f"X has shape {rows.shape}, which fits {f'no {layout=}' if layout else 'no layout'}. "
+                f"X has shape {rows.shape}, which does not fit {wanted}. "
                 "Images are (n, channels, height, width), (n, height, width, channels) or, grey, "
                 "(n, height, width); signals are (n, channels, time) or (n, time, channels)."
             )
@@ -186,16 +224,15 @@ class Channels:
             center, spread = np.zeros_like(center), np.ones_like(spread)
         factor = 1 / np.where(spread > 0, spread, 1)
         step = cls(layout, center.astype(np.float32), factor.astype(np.float32))
-        return step, DenseFeatures(rows, step._convert)
+        return step, step._features(rows)
 
     def read(self, rows: Rows) -> DenseFeatures:
-        return DenseFeatures(check_numbers(rows), self._convert)
+        return self._features(check_numbers(rows))
 
-    def _convert(self, batch: Tensor) -> Tensor:
-        batch = _channels_first(batch, self.layout)
-        center, factor = to_device((self.center, self.factor), batch.device)
-        shape = (-1,) + (1,) * (batch.ndim - 2)
-        return (batch.float() - center.view(shape)).mul_(factor.view(shape))
-
-
-_AXES = {"grey": 3, "signal": 3, "channels_first": 4}
+    def _features(self, rows: Rows) -> DenseFeatures:
+        is_image = self.layout == "grey" or len(rows.shape) == 4
+        shape = (-1, 1, 1) if is_image else (-1, 1)
+        standardize = _Standardize(self.center.reshape(shape), self.factor.reshape(shape))
+        return DenseFeatures(
+            rows, lambda batch: standardize(_channels_first(batch, self.layout).float())
+        )

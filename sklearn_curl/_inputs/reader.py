@@ -8,8 +8,19 @@ import numpy as np
 from sklearn.base import clone
 from torch import nn
 
-from .._rows import Rows, as_rows, describe, is_frame, kind_of, spread_sample, take, whole
-from .features import Features, NamedFeatures, SparseFeatures
+from .._rows import (
+    Kind,
+    Rows,
+    as_rows,
+    describe,
+    describe_kind,
+    is_frame,
+    kind_of,
+    spread_sample,
+    take,
+    whole,
+)
+from .features import Features, NamedFeatures
 from .numeric import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
 from .table import Table, joined_text, plan_columns
 from .text import Subwords, Words, WordSequences, subwords_are_affordable
@@ -45,10 +56,11 @@ def text_choices(rows: Rows) -> list[str]:
 class Reader:
     """Turns rows like those of the fit into features."""
 
-    expects: str
+    kind: Kind
+    row_shape: list[int]
     transformer: Any
     step: Any
-    densify: bool
+    own_encoder: bool
 
     @classmethod
     def fit_read(
@@ -56,13 +68,13 @@ class Reader:
     ) -> tuple[Self, Features]:
         """Fit the ``preprocessor`` parameter on the rows, and return their features too."""
         is_own = isinstance(encoder, nn.Module)
-        reader = cls(describe(rows), None, None, densify=is_own)
+        reader = cls(kind_of(rows), list(rows.shape[1:]), None, None, own_encoder=is_own)
         if hasattr(preprocessor, "transform"):
             reader.transformer = clone(preprocessor, safe=False)
             if hasattr(reader.transformer, "fit_transform"):
                 output = reader.transformer.fit_transform(_plain(rows))
             else:
-                reader.transformer.fit(_plain(rows))
+                reader.transformer.fit(_plain(rows), None)  # FrozenEstimator needs a y
                 output = reader.transformer.transform(_plain(rows))
             rows = _transformed(output, rows)
             if isinstance(rows, NamedFeatures):
@@ -78,23 +90,21 @@ class Reader:
 
     def check_kind(self, rows: Rows) -> None:
         """Refuse another kind of data. The width of vectors is scikit-learn's to check."""
-        if self.expects == "text":
-            matches = len(rows.shape) == 1
-        elif self.expects.startswith("a table"):
-            matches = is_frame(rows)
-        elif self.expects.startswith("vectors"):
-            matches = len(rows.shape) == 2
+        if self.kind == "table":
+            matches = is_frame(take(rows, slice(1)))
+        elif self.kind == "images":
+            matches = list(rows.shape[1:]) == self.row_shape
         else:
-            matches = describe(rows) == self.expects
+            matches = len(rows.shape[1:]) == len(self.row_shape)
         if not matches:
+            expected = describe_kind(self.kind, self.row_shape)
             raise ValueError(
-                f"The embedder was fitted on {self.expects}, but X holds {describe(rows)}. "
+                f"The embedder was fitted on {expected}, but X holds {describe(rows)}. "
                 "Reshape your data, or convert it, to be the same kind."
             )
 
     def _finish(self, features: Features) -> Features:
-        if isinstance(features, SparseFeatures):
-            features.densify = self.densify
+        features.for_own_encoder = self.own_encoder
         return features
 
     def to_state(self) -> dict[str, Any]:
@@ -121,6 +131,11 @@ def _fit_step(
     rows: Rows, preprocessor: str | None, encoder: str | nn.Module, layout: str | None
 ) -> tuple[Any, Features]:
     kind = kind_of(rows)
+    if layout and kind != "images":
+        raise ValueError(
+            f"encoder_params has {layout=}, which is for images and signals, but X holds "
+            f"{describe(rows)}. Reshape X to 3-D or 4-D, or leave the layout out."
+        )
     if kind == "text" and encoder == "gru":
         return WordSequences.fit_read(rows)
     if kind in {"text", "table"}:
@@ -133,9 +148,9 @@ def _fit_step(
         return text.fit_read(rows) if kind == "text" else Table.fit_read(rows, text)
     if preprocessor in TEXT_STEPS:
         raise ValueError(f"{preprocessor=} is for text, but X holds {describe(rows)}. Use 'auto'.")
-    if kind == "images" and (preprocessor or isinstance(encoder, str)):
-        return Channels.fit_read(rows, layout, scale=preprocessor is not None)
     integers = _looks_up(encoder) and np.asarray(take(rows, slice(1))).dtype.kind in "iu"
+    if kind == "images" and not integers and (preprocessor or isinstance(encoder, str)):
+        return Channels.fit_read(rows, layout, scale=preprocessor is not None)
     if preprocessor is None or integers:
         step = Unscaled(holds_sparse(rows), integers)
         return step, step.read(rows)
