@@ -1,5 +1,6 @@
 """What both estimators share: fits that succeed or change nothing, and lasting pickles."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -38,7 +39,8 @@ class LastingEstimator(BaseEstimator):
     """An estimator whose pickled state is versioned and made of plain values.
 
     The name of every instance attribute is part of the file format. To change one, raise
-    ``FORMAT`` and migrate older states in ``__setstate__``.
+    ``FORMAT`` and migrate older states in ``__setstate__``. A new parameter needs no migration:
+    older files get its default.
     """
 
     def _pack(self, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -69,7 +71,9 @@ class LastingEstimator(BaseEstimator):
                 f"format {state['format']}, but sklearn_curl {__version__} reads formats up to "
                 f"{FORMAT}. Upgrade sklearn_curl to load it."
             )
-        vars(self).update(self._unpack(dict(state["attributes"])))
+        parameters = inspect.signature(type(self)).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self.__dict__.update(self._unpack({**defaults, **state["attributes"]}))
         with config_context(enable_metadata_routing=True):
             for method, requests in state["requests"].items():
                 if requests:

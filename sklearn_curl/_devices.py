@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 CPU = torch.device("cpu")
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
 
 
 def _is_present(device: torch.device) -> bool:
@@ -21,10 +23,30 @@ def _is_present(device: torch.device) -> bool:
     return device.index is None or device.index < backend.device_count()
 
 
+@cache
+def _best_device() -> torch.device:
+    cuda, mps = torch.device("cuda"), torch.device("mps")
+    if _is_present(cuda):
+        return cuda
+    return mps if _is_present(mps) and _trains_sparse_rows(mps) else CPU
+
+
+def _trains_sparse_rows(device: torch.device) -> bool:
+    """Whether the device has the operations that text needs. Older torch lacks them on MPS."""
+    try:
+        weight = torch.ones(1, 1, device=device, requires_grad=True)
+        index = torch.zeros(1, 1, dtype=torch.long, device=device)
+        torch.nn.functional.embedding_bag(index, weight, mode="sum").sum().backward()
+        torch.sparse_coo_tensor(index, weight.detach(), (1, 1), check_invariants=False).coalesce()
+    except RuntimeError:
+        return False
+    return True
+
+
 def find_device(device: str | torch.device, *, or_cpu: bool = False) -> torch.device:
     """Resolve the ``device`` parameter. An absent device raises, unless the CPU will do."""
     if isinstance(device, str) and device == "auto":
-        return next(filter(_is_present, map(torch.device, ("cuda", "mps", "cpu"))))
+        return _best_device()
     try:
         found = torch.device(device)
     except (RuntimeError, TypeError) as error:
@@ -32,7 +54,7 @@ def find_device(device: str | torch.device, *, or_cpu: bool = False) -> torch.de
             f"device={device!r} is not a torch device. Use 'auto', 'cpu', 'cuda:0' or the like."
         ) from error
     if _is_present(found):
-        return found
+        return CPU if found.type == "cpu" else found
     if or_cpu:
         return CPU
     raise ValueError(
@@ -44,7 +66,7 @@ def find_device(device: str | torch.device, *, or_cpu: bool = False) -> torch.de
 def to_device(value: Any, device: torch.device) -> Any:
     """Move arrays, tensors and containers of them, without making the host wait for a GPU."""
     if isinstance(value, np.ndarray):
-        value = torch.from_numpy(np.require(value, requirements="CW"))
+        value = torch.from_numpy(np.require(value, requirements=("C", "W")))
     if isinstance(value, torch.Tensor):
         if device.type == "cuda" and value.is_cpu:
             return value.pin_memory().to(device, non_blocking=True)
@@ -88,7 +110,7 @@ def advice_on_memory(device: torch.device) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if not any(sign in str(error) for sign in ("out of memory", "can't allocate memory")):
+        if not any(sign in str(error) for sign in _OUT_OF_MEMORY):
             raise
         raise MemoryError(
             f"Device '{device}' ran out of memory. Lower batch_size or n_components, run fewer "

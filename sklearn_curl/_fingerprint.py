@@ -1,8 +1,14 @@
 """Content hashes: of rows, to find equal ones, and of whole fits, for caches and checkpoints."""
 
 import hashlib
+import pickle
+import site
+import sys
+import sysconfig
 import types
+import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +17,15 @@ from joblib.hashing import NumpyHasher
 from scipy import sparse
 
 from ._rows import Rows, chunks, describe, is_frame
+
+_LIBRARY_FOLDERS = (
+    sysconfig.get_path("stdlib"),
+    site.getusersitepackages(),
+    *site.getsitepackages(),
+)
+_DEFINITIONS = (type, types.FunctionType, torch.nn.Module)
+# What a function's result may depend on. Lists and dicts outside it are more often its logs.
+_INPUTS = (*_DEFINITIONS, int, float, str, tuple, np.generic, np.ndarray, torch.Tensor)
 
 
 def _row_bytes(rows: Rows) -> Iterator[bytes]:
@@ -51,32 +66,92 @@ def fingerprint_rows(rows: Rows) -> str:
     return digest.hexdigest()
 
 
+def _is_installed(definition: Any) -> bool:
+    """Whether a class or function is a library's, and so is not edited between two fits."""
+    name = definition.__module__ or "__main__"
+    if name == "__main__" or name not in sys.modules:
+        return False
+    file = getattr(sys.modules[name], "__file__", None)
+    return file is None or file.startswith(_LIBRARY_FOLDERS) or name.split(".")[0] == __package__
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)
+
+
+def _function_content(function: Any, is_method: bool = False) -> list[Any]:
+    """A function's code, and the values that it takes from around it."""
+    captured = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # a name that is not bound yet
+            captured.append(cell.cell_contents)
+    named = [function.__globals__.get(name) for name in _names(function.__code__)]
+    if is_method:
+        named, captured = named + captured, []
+    inputs = [] if _is_installed(function) else [v for v in named if isinstance(v, _INPUTS)]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, captured, inputs]
+
+
+def _class_content(cls: type) -> list[Any]:
+    """The bases and methods of a class of the user's."""
+    members = {name: getattr(value, "__func__", value) for name, value in vars(cls).items()}
+    methods = {
+        name: _function_content(member, is_method=True)
+        for name, member in members.items()
+        if isinstance(member, types.FunctionType)
+    }
+    return [cls.__bases__, methods]
+
+
 class _Hasher(NumpyHasher):
-    """joblib's hasher, which would hash a tensor by its address and a function by its name."""
+    """joblib's hasher, which would hash a tensor by its address and code by its name."""
+
+    def __init__(self) -> None:
+        super().__init__(hash_name="sha1", coerce_mmap=True)
+        self._seen: dict[Any, int] = {}
 
     def save(self, obj: Any) -> None:
-        if isinstance(obj, torch.nn.parameter.UninitializedTensorMixin):
+        if torch.nn.parameter.is_lazy(obj):
             obj = "uninitialised"
         elif isinstance(obj, torch.Tensor):
             values = obj.detach().cpu().to_dense().contiguous().flatten().view(torch.uint8)
             obj = (str(obj.dtype), tuple(obj.shape), obj.requires_grad, values.numpy())
-        elif isinstance(obj, torch.nn.Module):
-            code = getattr(type(obj).forward, "__code__", None)
-            obj = (type(obj).__qualname__, code, vars(obj))
-        elif isinstance(obj, types.FunctionType):
-            captured = [cell.cell_contents for cell in obj.__closure__ or ()]
-            named = [obj.__globals__.get(name) for name in obj.__code__.co_names]
-            constants = [value for value in named if isinstance(value, int | float | str)]
-            obj = (obj.__qualname__, obj.__code__, obj.__defaults__, captured, constants)
+        elif isinstance(obj, _DEFINITIONS):
+            obj = self._content(obj)
         elif isinstance(obj, types.CodeType):
-            obj = (obj.co_code, obj.co_consts, obj.co_names)
+            obj = [obj.co_code, list(obj.co_consts), list(obj.co_names)]
         elif isinstance(obj, types.ModuleType):
             obj = obj.__name__
-        elif isinstance(obj, type) and "<locals>" in obj.__qualname__:
-            obj = obj.__qualname__
+        elif isinstance(obj, weakref.ref):
+            obj = "weak reference"
         super().save(obj)
+
+    def memoize(self, obj: Any) -> None:
+        """Equal tuples must hash the same, whether or not they are one object."""
+        if type(obj) is not tuple:
+            super().memoize(obj)
+
+    def _content(self, obj: Any) -> Any:
+        if obj in self._seen:  # definitions may refer to themselves
+            return self._seen[obj]
+        self._seen[obj] = len(self._seen)
+        if isinstance(obj, torch.nn.Module):
+            return [type(obj), vars(obj)]
+        if isinstance(obj, types.FunctionType):
+            return [obj.__qualname__, _function_content(obj)]
+        return [obj.__qualname__, obj.__module__ if _is_installed(obj) else _class_content(obj)]
 
 
 def fingerprint(value: object) -> str:
-    """Hash parameters by content, torch modules and lambdas included."""
-    return _Hasher(hash_name="sha1", coerce_mmap=True).hash(value)
+    """Hash parameters by content, torch modules, lambdas and the user's classes included."""
+    try:
+        return _Hasher().hash(value)
+    except (pickle.PicklingError, TypeError) as error:
+        raise TypeError(
+            "memory=, checkpoint= and a fit in several processes compare parameters by content, "
+            f"but one cannot be read: {error.args[0]}. Keep open files, locks and the like out of "
+            "the encoder, loss, preprocessor, augment and callbacks."
+        ) from error

@@ -89,7 +89,7 @@ class Model:
         with advice_on_memory(device):
             for chunk in chunks(rows, 4096):
                 features = self.reader.read(chunk)
-                features.move(device)
+                features.device = device  # not `move`: rows that are read once need not stay there
                 part = embed_batches(module, features.scan(rows_at_once(module)), self.normalize)
                 if not part.sum().isfinite():
                     raise ValueError(
@@ -109,24 +109,23 @@ class Model:
         return self._copies[device]
 
     def to_state(self) -> dict[str, Any]:
-        own = self.blueprint is None
+        own = self.blueprint is None  # then the module is the user's, and is pickled as it is
         return {
             "reader": self.reader.to_state(),
             "encoder": self.module if own else map_arrays(dict(self.module.state_dict()), to_numpy),
             "blueprint": self.blueprint,
-            "n_components": self.n_components,
             "normalize": self.normalize,
         }
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: dict[str, Any], n_components: int) -> Self:
         module, blueprint = state["encoder"], state["blueprint"]
         if blueprint is not None:
             with torch.device("meta"):
                 module = build(blueprint).eval()
             module.load_state_dict(map_arrays(state["encoder"], to_tensor), assign=True)
         reader = Reader.from_state(state["reader"])
-        return cls(reader, module, blueprint, state["n_components"], state["normalize"])
+        return cls(reader, module, blueprint, n_components, state["normalize"])
 
 
 def build(blueprint: dict[str, Any]) -> nn.Module:

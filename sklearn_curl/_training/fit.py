@@ -21,7 +21,10 @@ _CONTINUED = ("temperature", "learning_rate", "batch_size", "max_epochs")
 
 @dataclass
 class Fit:
-    """What a fit leaves. ``optimizer`` is kept only where training is expected to go on."""
+    """What a fit leaves. ``optimizer`` is kept only where training is expected to go on.
+
+    The names of these fields, and of those of `Settings`, are part of the file format.
+    """
 
     model: Model
     settings: Settings
@@ -31,12 +34,22 @@ class Fit:
     found_signal: bool
     optimizer: dict[int, Any] | None
 
+    def attributes(self) -> dict[str, Any]:
+        """The estimator's fitted attributes that repeat these values, and so are not saved."""
+        return {
+            **{f"{name}_": getattr(self.settings, name) for name in ("n_components", *_CONTINUED)},
+            "trials_": self.trials,
+            "history_": self.history,
+            "validation_score_": self.validation_score,
+        }
+
     def to_state(self) -> dict[str, Any]:
         return {**vars(self), "model": self.model.to_state(), "settings": asdict(self.settings)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        model, settings = Model.from_state(state["model"]), Settings(**state["settings"])
+        settings = Settings(**state["settings"])
+        model = Model.from_state(state["model"], settings.n_components)
         return cls(**{**state, "model": model, "settings": settings})
 
 
@@ -56,11 +69,15 @@ def fit(
         train, held = problem.split
         run = _run(problem, settings, previous, train)
         run.schedule.open_ended = is_auto(problem.options.max_epochs) and problem.can_judge
+
+        def save(snapshot: dict[str, Any]) -> None:
+            checkpoint.save({**plan, "run": snapshot})
+
         run.train(
             watch=held is not None,
             show=True,
             snapshot=saved.get("run"),
-            save=checkpoint.path and (lambda snapshot: checkpoint.save({**plan, "run": snapshot})),
+            save=save if checkpoint.path else None,
         )
         result = _result(run, previous, trials, keep_optimizer)
         if problem.can_judge and run.verdict is not None:
@@ -70,6 +87,8 @@ def fit(
 
 def fit_chunk(problem: Problem, previous: Fit | None) -> Fit:
     """Pass once over all the given rows, at a constant rate."""
+    if problem.team.size > 1:
+        problem.team.check_same(problem.key(True))
     check_blocks(problem.options, problem.evidence.links)
     with advice_on_memory(problem.device):
         settings, trials = _plan(problem, previous)
@@ -121,7 +140,8 @@ def _run(problem: Problem, settings: Settings, previous: Fit | None, links: Any)
 def _result(
     run: Run, previous: Fit | None, trials: list[dict[str, Any]], keep_optimizer: bool
 ) -> Fit:
-    epochs = [{**row, "epoch": run.first_epoch + row["epoch"]} for row in run.net.epochs()]
+    history = run.problem.team.from_leader(run.net.epochs)
+    epochs = [{**row, "epoch": run.first_epoch + row["epoch"]} for row in history]
     state = run.net.optimizer_.state_dict()["state"]
     return Fit(
         run.model,

@@ -1,20 +1,28 @@
 """The skorch net that runs the steps and the user's callbacks: all contact with skorch."""
 
 import copy
+import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from skorch import NeuralNet
-from skorch.callbacks import Checkpoint, EarlyStopping, LRScheduler, TrainEndCheckpoint
+from skorch.callbacks import (
+    Checkpoint,
+    EarlyStopping,
+    GradientNormClipping,
+    LRScheduler,
+    TrainEndCheckpoint,
+)
 from skorch.history import History
 from torch import Tensor, nn
 
 from .._model import Model, encode
 from .._rows import as_rows
+from ..encoders._sparse import SparseBatch, row_gradient
 from .objective import Objective
 from .optimizer import HybridOptimizer
 from .sampler import Layout
@@ -74,7 +82,20 @@ class ContrastiveNet(NeuralNet):
 
     def transform(self, X: Any) -> np.ndarray:
         """Embed raw rows with the current weights."""
-        return self.model.transform(as_rows(X), self.device, self.module_)
+        was_training = self.module_.training
+        try:
+            return self.model.transform(as_rows(X), self.device, self.module_)
+        finally:
+            self.module_.train(was_training)
+
+    def notify(self, method_name: str, **arguments: Any) -> None:
+        """Call the callbacks. torch cannot clip a sparse gradient, but it can clip its values."""
+        getattr(self, method_name)(self, **arguments)
+        for _, callback in self.callbacks_:
+            given = arguments
+            if method_name == "on_grad_computed" and isinstance(callback, GradientNormClipping):
+                given = {**given, "named_parameters": _touched(given["named_parameters"])}
+            getattr(callback, method_name)(self, **given)
 
     def train_step_single(self, batch: tuple[Any, Target], **fit_params: Any) -> dict[str, Tensor]:
         inputs, target = batch
@@ -82,6 +103,8 @@ class ContrastiveNet(NeuralNet):
             raw = encode(self.module_, inputs)
         loss = self.criterion_(self.team.gather(raw, target.counts), target.layout)
         loss.backward()
+        if isinstance(inputs, SparseBatch):
+            _mark_rows_distinct(self.module_)
         self.team.sum_gradients(self.module_)
         return {"loss": loss.detach(), "y_pred": raw.detach()}
 
@@ -92,20 +115,22 @@ class ContrastiveNet(NeuralNet):
         return is_cnn and on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
 
     def train_epoch(
-        self, batches: Iterable[tuple[Any, Target]], pace: Callable[[int], float]
+        self, batches: Iterable[tuple[Any, Target]], n_steps: int, pace: Callable[[int], float]
     ) -> None:
         """Take a step for each batch, and record the epoch's mean loss."""
         start = time.perf_counter()
         scheduled = any(isinstance(callback, LRScheduler) for _, callback in self.callbacks_)
-        self.notify("on_epoch_begin", dataset_train=None, dataset_valid=None)
+        rows = range(n_steps * self.batch_size)  # from its length ProgressBar finds the steps
+        self.notify("on_epoch_begin", dataset_train=rows, dataset_valid=None)
         self._set_training(True)
         losses = []
         for number, batch in enumerate(batches):
             self.optimizer_.pace = 1.0 if scheduled else pace(number)
             self.notify("on_batch_begin", batch=batch, training=True)
             step = self.train_step(batch)
-            losses.append(step["loss"])
-            self.history.record_batch("train_loss", step["loss"])
+            loss = step["loss"]
+            losses.append(loss)
+            self.history.record_batch("train_loss", loss.item() if loss.is_cpu else loss)
             self.history.record_batch("train_batch_size", sum(batch[1].counts))
             self.notify("on_batch_end", batch=batch, training=True, **step)
         self.optimizer_.zero_grad()
@@ -128,6 +153,8 @@ class ContrastiveNet(NeuralNet):
     def end_epoch(self) -> None:
         """Run the callbacks. `EarlyStopping` raises what Ctrl-C does, and only it is caught."""
         for _, callback in self.callbacks_:
+            if isinstance(callback, EarlyStopping) and self._has_no_value(callback.monitor):
+                continue
             try:
                 callback.on_epoch_end(self, dataset_train=None, dataset_valid=None)
             except KeyboardInterrupt:
@@ -140,10 +167,15 @@ class ContrastiveNet(NeuralNet):
                 if "valid_" not in str(error) or "valid_loss" in self.history[-1]:
                     raise
                 raise ValueError(
-                    f"{type(callback).__name__} monitors held-out groups, but there are none. Raise "
-                    "validation_fraction, give more groups, or set monitor='train_loss'."
+                    f"{type(callback).__name__} monitors held-out groups, but there are none. "
+                    "Raise validation_fraction, give more groups, or set monitor='train_loss'."
                 ) from error
-        self.history[-1]["batches"] = []
+        if len(self.history) > 1:  # skorch's Checkpoint reads the last batch of any epoch
+            del self.history[-2]["batches"][:-1]
+
+    def _has_no_value(self, monitor: str) -> bool:
+        """The held-out values are NaN once those groups are trained on, which is no setback."""
+        return monitor.startswith("valid_") and math.isnan(self.history[-1].get(monitor, 0))
 
     def epochs(self) -> list[dict[str, Any]]:
         """The history, without its records of batches."""
@@ -173,19 +205,40 @@ class ContrastiveNet(NeuralNet):
                     setattr(callback, attribute, value)
 
 
+def _mark_rows_distinct(module: nn.Module) -> None:
+    """Autograd forgets it, and to find out again takes a sort, a copy and a wait for the device."""
+    for parameter in module.parameters():
+        if (gradient := parameter.grad) is not None and gradient.is_sparse:
+            parameter.grad = row_gradient(
+                gradient._indices()[0], gradient._values(), gradient.shape
+            )
+
+
+def _touched(named_parameters: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:
+    """Replace each parameter that has a sparse gradient by a stand-in that shares its values."""
+    for name, parameter in named_parameters:
+        if parameter.grad is not None and parameter.grad.is_sparse:
+            parameter.grad = parameter.grad.coalesce()
+            values = parameter.grad.values()
+            parameter = values.detach()
+            parameter.grad = values
+        yield name, parameter
+
+
 def _writes_files(callback: Any) -> bool:
     callback = callback[1] if isinstance(callback, tuple) else callback
     return isinstance(callback, Checkpoint | TrainEndCheckpoint)
 
 
-def _has_state(value: object) -> bool:
+def _has_state(value: Any) -> bool:
     return isinstance(value, torch.optim.lr_scheduler.LRScheduler | nn.Module)
 
 
 def _callback_state(callback: Any) -> dict[str, Any]:
-    """The numbers, weights and schedulers among a callback's fitted attributes."""
+    """The plain values, weights and schedulers among a callback's fitted attributes."""
+    plain = int | float | str | list | dict | np.ndarray | np.generic | Tensor
     return {
         name: value.state_dict() if _has_state(value) else value
         for name, value in vars(callback).items()
-        if name.endswith("_") and (_has_state(value) or isinstance(value, int | float | dict))
+        if name.endswith("_") and (_has_state(value) or isinstance(value, plain))
     }

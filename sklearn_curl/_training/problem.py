@@ -23,7 +23,7 @@ from . import starts
 from .holdout import MIN_BLOCKS_TO_JUDGE, hold_out
 from .objective import Objective
 from .sampler import Sampler
-from .seeding import private_generator
+from .seeding import private_generator, seeded
 from .settings import Settings, n_features
 from .team import Team
 from .validation import Validator, Verdict
@@ -57,21 +57,20 @@ class Problem:
         return bool(enough) and not self.evidence.noisy
 
     def key(self, is_seeded: bool, *more: object) -> str:
-        """Hash all that decides the result, but the callbacks: a fit may resume with others."""
+        """Hash all that decides the result. Callbacks may differ by rank: the leader's count."""
         evidence, options = self.evidence, replace(self.options, callbacks=[])
         data = [evidence.pairs._fingerprint, evidence.noisy, evidence.labels]
         setting = [__version__, self.device.type, self.team.size, is_seeded and self.seed]
-        return fingerprint([data, vars(options), setting, more])
+        callbacks = self.team.from_leader(lambda: fingerprint(self.options.callbacks))
+        return fingerprint([data, vars(options), callbacks, setting, more])
 
     def view(self, text: str | None, reader: Reader | None = None) -> tuple[Reader, Features]:
         """The features under one choice of text preprocessor, or under a fitted ``reader``."""
         if text not in self._views:
             rows, options = self.evidence.rows, self.options
             if reader is None:
-                preprocessor, layout = (
-                    text or options.preprocessor,
-                    options.encoder_params.get("layout"),
-                )
+                preprocessor = text or seeded(options.preprocessor, self.seed)
+                layout = options.encoder_params.get("layout")
                 reader, features = Reader.fit_read(rows, preprocessor, options.encoder, layout)
             else:
                 features = reader.read(rows)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -42,11 +42,11 @@ class Run:
         model: Model,
         links: Links,
         *,
-        callbacks: Iterable[Any] = (),
+        callbacks: Sequence[Any] = (),
         first_epoch: int = 0,
     ) -> None:
         self.problem, self.settings, self.model = problem, settings, model
-        self.first_epoch = first_epoch
+        self.first_epoch, self.has_callbacks = first_epoch, bool(callbacks)
         self.sampler = problem.sampler(links, settings)
         self.schedule = Schedule(settings.max_epochs, len(self.sampler))
         self.verdict: Verdict | None = None  # of the last weights that had not seen held-out rows
@@ -89,8 +89,9 @@ class Run:
         net.notify("on_train_end", X=None, y=None)
         self.problem.team.copy_leader(net.module_.state_dict().values())
         self._check_finite()
-        if watch and not self.schedule.uses_held_out and (net.callbacks_ or self.verdict is None):
-            self.verdict = self.problem.judge(self.model, self.settings)  # callbacks load weights
+        unjudged = self.has_callbacks or self.verdict is None  # callbacks may load other weights
+        if watch and unjudged and not self.schedule.uses_held_out:
+            self.verdict = self.problem.judge(self.model, self.settings)
 
     def _epoch(self, watch: bool, bar: tqdm) -> None:
         problem, schedule, net = self.problem, self.schedule, self.net
@@ -103,7 +104,7 @@ class Run:
         seed = (problem.seed, 1 + self.first_epoch + epoch)
         with private_generator(problem.device, *seed, problem.team.rank):
             pace = partial(schedule.pace, epoch, n_steps=len(sampler))
-            net.train_epoch(self._batches(sampler, seed, bar), pace)
+            net.train_epoch(self._batches(sampler, seed, bar), len(sampler), pace)
             if not math.isfinite(net.history[-1, "train_loss"]):
                 raise Diverged
             if watch:
@@ -111,6 +112,7 @@ class Run:
             bar.set_postfix(epoch=epoch + 1, loss=net.history[-1, "train_loss"], refresh=False)
             net.record(chance_loss=self._chance_loss())
             net.end_epoch()
+        net.stopped = problem.team.from_leader(lambda: net.stopped)
         if schedule.open_ended and schedule.has_peaked(epoch + 1) and not net.stopped:
             net.module_.load_state_dict(schedule.best_weights)
             self.verdict = schedule.best

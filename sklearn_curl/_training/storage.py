@@ -1,8 +1,9 @@
 """Checkpoints and the cache: files that are whole or absent, and named by what made them."""
 
 import os
-import pickle
 import warnings
+import zipfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,15 +29,13 @@ class Checkpoint:
     def _read(self) -> dict[str, Any]:
         assert self.path is not None
         _make_folder(self.path.parent, "checkpoint")
-        if not self.path.exists():
-            return {}
-        try:
-            return torch.load(self.path, map_location="cpu", weights_only=False)
-        except (OSError, RuntimeError, EOFError, ValueError, LookupError, pickle.PickleError):
-            warnings.warn(
-                f"The checkpoint {self.path} is damaged; training starts anew.", stacklevel=2
-            )
-            return {}
+        with FileLock(self.path.with_suffix(".lock")):
+            if not self.path.exists():
+                return {}
+            if _is_whole(self.path):
+                return torch.load(self.path, map_location="cpu", weights_only=False)
+        warnings.warn(f"The checkpoint {self.path} is damaged; training starts anew.", stacklevel=2)
+        return {}
 
     def save(self, state: dict[str, Any]) -> None:
         if self.path is None or not self.team.leads:
@@ -49,6 +48,15 @@ class Checkpoint:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self.path)
+
+
+def _is_whole(path: Path) -> bool:
+    """Check the sums in torch's archive, which torch.load does not."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError):
+        return False
 
 
 def _make_folder(folder: Path, parameter: str) -> None:
@@ -73,11 +81,11 @@ def cached(
     """Return what ``train`` returned for this key, calling it if no process has yet."""
     if isinstance(memory, Memory) and memory.location is None:
         return train()
-    if not team.leads:
-        return team.from_leader(dict) or train()
     folder = Path(memory.location if isinstance(memory, Memory) else memory)
     locks = folder / "sklearn_curl-locks"
-    _make_folder(locks, "memory")
+    team.from_leader(lambda: _make_folder(locks, "memory"))
+    if not team.leads:
+        return team.from_leader(dict) or train()
     # joblib empties a function's cache if it reads that function's source half-written.
     with FileLock(locks / "source.lock"):
         store = memory if isinstance(memory, Memory) else Memory(folder, verbose=0)

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
+from .._devices import CPU
 from ..encoders._sparse import row_gradient
 from .optimizer import touched_rows
 
@@ -24,7 +25,9 @@ T = TypeVar("T")
 
 
 def own_device(device: torch.device) -> torch.device:
-    """Under torchrun, each process of a machine takes its own GPU."""
+    """Under torchrun, each process of a machine takes its own GPU. None can use Apple's."""
+    if device.type == "mps" and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        return CPU
     if device.type == "cuda" and device.index is None and "LOCAL_RANK" in os.environ:
         return torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     return device
@@ -53,7 +56,7 @@ class Team:
         if is_rank and int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
             if device.type == "cuda":
                 torch.cuda.set_device(device)
-            dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
             atexit.register(_leave)
         return cls(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else cls()
 
@@ -63,10 +66,18 @@ class Team:
         return self.rank == 0
 
     def from_leader(self, compute: Callable[[], T]) -> T:
-        """Give all processes the value that the leader computes."""
-        box: list[Any] = [compute() if self.leads else None]
-        if self.size > 1:
-            dist.broadcast_object_list(box, src=0)
+        """Give all processes the value that the leader computes, or the error that it meets."""
+        if self.size == 1:
+            return compute()
+        box: list[Any] = [None, None]
+        if self.leads:
+            try:
+                box[0] = compute()
+            except Exception as error:  # a search goes on after it, so all must stay in step
+                box[1] = error
+        dist.broadcast_object_list(box, src=0)
+        if box[1] is not None:
+            raise box[1]
         return box[0]
 
     def check_same(self, key: str) -> None:
