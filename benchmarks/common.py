@@ -7,7 +7,10 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+
+from sklearn_curl import ContrastiveEmbedder
 
 
 def parser(description, *, data=True):
@@ -66,6 +69,11 @@ def timed(function, *args, **kwargs):
     start = time.perf_counter()
     result = function(*args, **kwargs)
     return result, time.perf_counter() - start
+
+
+def warm_up():
+    """Pay for the imports that torch puts off until an optimiser's first step."""
+    ContrastiveEmbedder(similarity="noise", max_epochs=1).fit(np.eye(8))
 
 
 def peak_gigabytes():

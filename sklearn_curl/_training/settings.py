@@ -46,8 +46,8 @@ def encoder_choices(options: Options, features: Features) -> list[str]:
         return ["own"]
     if isinstance(features, NamedFeatures):
         raise ValueError(
-            "The preprocessor returns a dict, as a tokenizer does, which no built-in encoder reads. "
-            "Pass the model that goes with it as encoder=."
+            "The preprocessor returns a dict, as a tokenizer does, which no built-in encoder "
+            "reads. Pass the model that goes with it as encoder=."
         )
     if isinstance(features, SequenceFeatures):
         able = likely = ["gru"]
@@ -102,7 +102,7 @@ def first_guess(
     n_components = 256 if is_sparse else 128 if n_rows > 2000 else 64
     if encoder == "linear":
         n_components = min(n_components, n_features(features))
-    learning_rate = {"linear": 0.01, "mlp": 0.01, "cnn": 0.004, "gru": 0.004, "own": 0.003}[encoder]
+    learning_rate = 0.01 if encoder == "mlp" else 0.003
     if is_sparse and encoder == "linear":
         learning_rate = 1.0
     if is_pretrained:
