@@ -71,3 +71,9 @@ def test_a_column_may_change_dtype_after_fit():
     step, features = Table.fit_read(frame, Words)
     later = step.read(frame.astype({"code": float, "size": str}))
     assert (later.matrix != features.matrix).nnz == 0
+
+
+@pytest.mark.parametrize("cell", [[1, 2], np.ones(2), 1j])
+def test_a_cell_must_hold_one_real_value(cell):
+    with pytest.raises(TypeError, match="Column 'odd' holds"):
+        plan_columns(pd.DataFrame({"odd": [cell, cell]}))

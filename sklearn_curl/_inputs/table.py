@@ -1,6 +1,7 @@
 """The built-in preprocessor for DataFrames that mix text, categories and numbers."""
 
 import re
+from collections.abc import Sized
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from numbers import Number
@@ -27,6 +28,12 @@ def _column(frame: Any, position: int) -> Any:
 def _cells(column: Any) -> np.ndarray:
     """Return the values as Python objects, with None for each kind of missing."""
     values = np.fromiter(column.to_list(), dtype=object, count=len(column))
+    for kind in set(map(type, values)) - {str, bytes}:
+        if issubclass(kind, Sized | complex) and not issubclass(kind, str):
+            raise TypeError(
+                f"Column {column.name!r} holds values of type {kind.__name__}. Give each cell one "
+                "real number or string, spreading vectors over columns of their own."
+            )
     values[is_missing(values)] = None
     return values
 
