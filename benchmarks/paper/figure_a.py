@@ -17,7 +17,7 @@ SETTINGS = {
     "preprocessor": "words",
     "n_components": 128,
     "temperature": 0.07,
-    "learning_rate": 1,
+    "learning_rate": 0.2,  # low, so that the losses fall over several epochs
     "batch_size": 2000,
     "max_epochs": 6,
     "augment": 0.2,

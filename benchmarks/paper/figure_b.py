@@ -52,6 +52,8 @@ def draw(table):
             for classes, curve in table[table.varied == varied].groupby("classes", sort=False):
                 ax.plot(curve[varied], curve[f"mu {metric}"], "o-", label=f"{classes} articles")
             ax.set(xscale="log", ylabel=f"{metric} (%)")
+            ax.set_xticks(curve[varied], curve[varied].tolist())
+            ax.minorticks_off()
         axes[0].legend()
         axes[-1].set_xlabel(label)
     return figure

@@ -12,12 +12,12 @@ from .shared import arguments, first_classes, fitted, show, sized
 # fmt: off
 SETTINGS = {
     "linear": {"preprocessor": "words", "n_components": 128, "temperature": 0.125,
-               "learning_rate": 2, "batch_size": 500, "max_epochs": 4, "augment": 0.2},
+               "learning_rate": 2, "batch_size": 200, "max_epochs": 5, "augment": 0.2},
     "gru": {"n_components": 128, "temperature": 0.125,
-            "learning_rate": 0.004, "batch_size": 500, "max_epochs": 4, "augment": 0.2},
+            "learning_rate": 0.001, "batch_size": 200, "max_epochs": 5, "augment": 0.2},
 }
 # fmt: on
-N_ARTICLES = 200
+N_ARTICLES = 100
 
 
 def main(argv=None):

@@ -1,7 +1,8 @@
 """Table 1: supervised and unsupervised representations, under the classifiers TR, mu and mu-5.
 
 The unsupervised CIFAR-100 embeddings are those of benchmarks.paper.cifar100. Run that first,
-so that its peak memory is its own.
+so that its peak memory is its own. On text, the supervised encoder reads scikit-learn's TF-IDF of
+words, and the unsupervised one the embedder's own, which also has two-word phrases.
 """
 
 import numpy as np
@@ -23,9 +24,9 @@ SETTINGS = {
     "wiki-articles": {
         "unsupervised": {"preprocessor": "words", "n_components": 256, "temperature": 0.06,
                          "learning_rate": 2, "batch_size": 4000, "max_epochs": 4, "augment": 0.2},
-        "supervised": {"n_components": 256, "temperature": 0.06, "learning_rate": 0.03,
+        "supervised": {"n_components": 256, "temperature": 0.06, "learning_rate": 0.01,
                        "batch_size": 4000, "max_epochs": 2, "augment": 0.2},
-        "TR": {"temperature": 0.06, "learning_rate": 0.002, "batch_size": 2000, "max_epochs": 1},
+        "TR": {"temperature": 0.06, "learning_rate": 0.001, "batch_size": 2000, "max_epochs": 1},
     },
 }
 # fmt: on
