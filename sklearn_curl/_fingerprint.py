@@ -127,7 +127,10 @@ class _Hasher(NumpyHasher):
             obj = obj.__name__
         elif isinstance(obj, weakref.ref):
             obj = "weak reference"
-        super().save(obj)
+        try:
+            super().save(obj)
+        except TypeError as error:  # joblib would take it for keys that cannot be sorted
+            raise pickle.PicklingError(str(error)) from error
 
     def memoize(self, obj: Any) -> None:
         """Equal tuples must hash the same, whether or not they are one object."""
@@ -149,7 +152,7 @@ def fingerprint(value: object) -> str:
     """Hash parameters by content, torch modules, lambdas and the user's classes included."""
     try:
         return _Hasher().hash(value)
-    except (pickle.PicklingError, TypeError) as error:
+    except pickle.PicklingError as error:
         raise TypeError(
             "memory=, checkpoint= and a fit in several processes compare parameters by content, "
             f"but one cannot be read: {error.args[0]}. Keep open files, locks and the like out of "

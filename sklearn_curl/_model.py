@@ -128,6 +128,13 @@ class Model:
         return cls(reader, module, blueprint, n_components, state["normalize"])
 
 
+def blueprint_of(name: str, **given: Any) -> dict[str, Any]:
+    """Spell out the defaults too, so that a saved model outlives a change to them."""
+    call = inspect.signature(ENCODERS[name]).bind(**given)
+    call.apply_defaults()
+    return {"name": name, "arguments": dict(call.arguments)}
+
+
 def build(blueprint: dict[str, Any]) -> nn.Module:
     return ENCODERS[blueprint["name"]](**blueprint["arguments"])
 

@@ -15,7 +15,7 @@ from .._inputs.augment import Augment
 from .._inputs.features import DenseFeatures, Features, SparseFeatures
 from .._inputs.reader import Reader
 from .._links import Links
-from .._model import Model, build, embed
+from .._model import Model, blueprint_of, build, embed
 from .._options import LOSSES, Options
 from .._similarity import Evidence
 from .._version import __version__
@@ -140,8 +140,7 @@ class Problem:
         given = {
             k: v for k, v in self.options.encoder_params.items() if k not in {"start", "layout"}
         }
-        arguments = {**size, "n_components": settings.n_components, **given}
-        return {"name": settings.encoder, "arguments": arguments}
+        return blueprint_of(settings.encoder, n_components=settings.n_components, **size, **given)
 
     def _build(self, blueprint: dict[str, Any], settings: Settings) -> nn.Module:
         features = self.features(settings)
@@ -161,12 +160,17 @@ class Problem:
     def _own_width(self, module: nn.Module, features: Features) -> int:
         """Try the user's module on two rows, which also gives lazy layers their sizes."""
         try:
-            width = embed(module, features, np.arange(2), normalize=False).shape[1]
+            n_rows, width = embed(module, features, np.arange(2), normalize=False).shape
         except (RuntimeError, IndexError, TypeError) as error:
             raise ValueError(
                 f"encoder failed on a batch of rows of shape {features.shape[1:]}: {error}. Make "
                 "its first layer fit that shape; torch.nn.LazyLinear finds the width itself."
             ) from error
+        if n_rows != 2:
+            raise ValueError(
+                f"encoder must return one row for each row of the batch, but gave {n_rows} for 2. "
+                "Pool or flatten only the axes after the first."
+            )
         if self.options.n_components not in ("auto", width):
             raise ValueError(
                 f"n_components={self.options.n_components}, but encoder returns {width} columns. "
