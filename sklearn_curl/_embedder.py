@@ -231,8 +231,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
             if not self._fit.found_signal:
                 warnings.warn(
                     "Held-out rows found their partners no better than chance, so the encoder was "
-                    "left untrained. Check that the pairs or groups line up with the rows, or "
-                    "give more of them.",
+                    "left untrained. Check that the pairs or groups line up with the rows, give "
+                    "more of them, or raise max_epochs.",
                     NothingLearnedWarning,
                     stacklevel=2,
                 )
@@ -394,7 +394,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
 
     def _keep(self, result: Fit, options: Options) -> None:
         self._fit, self.best_params_ = result, as_parameters(result.settings, options)
-        vars(self).update(result.attributes())
+        for name, value in result.attributes().items():
+            setattr(self, name, value)
 
     def _pack(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if "_fit" in attributes:

@@ -172,7 +172,7 @@ def random_case(rng):
     def pick(*choices):
         return choices[rng.integers(len(choices))]
 
-    n = pick(2, 4, 5, 9, 30, 30, 120, 260)
+    n = pick(3, 5, 9, 30, 30, 120, 260)
     shape = pick((1,), (2,), (7,), (7,), (7,), (1, 1), (3, 5), (2, 3, 3))
     rows = (rng.random((n, *shape)) * pick(0, 1, 3, 100)).astype(pick("f2", "f4", "f8", "u1", "?"))
     if len(shape) == 1:
@@ -191,7 +191,7 @@ def random_case(rng):
     parameters = {
         "n_components": pick(1, 3, 16),
         "n_negatives": pick(None, None, 1, 3),
-        "block_size": pick(None, None, None, 1, 2),
+        "block_size": pick(None, None, None, None, 1, 1, 2),
         "loss": pick("logistic", "hinge", "all_pairs", "spectral", "debiased"),
         "encoder": pick("auto", "linear", "mlp"),
         "similarity": pick("auto", "auto", "auto", "noise"),

@@ -6,10 +6,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier
 
+# scikit-learn 1.6 puts a generator in this mark, which pytest deprecates.
+CHECKS = parametrize_with_checks([ContrastiveEmbedder(), MeanClassifier()])
+
 
 @pytest.mark.filterwarnings("ignore::sklearn_curl.NoSimilarityWarning")
 @pytest.mark.filterwarnings("ignore::sklearn_curl.NothingLearnedWarning")
-@parametrize_with_checks([ContrastiveEmbedder(), MeanClassifier()])
+@pytest.mark.parametrize(("estimator", "check"), list(CHECKS.args[1]), **CHECKS.kwargs)
 def test_common_checks(estimator, check):
     check(estimator)
 

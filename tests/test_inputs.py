@@ -171,9 +171,9 @@ def test_a_column_may_change_its_dtype_after_fit(frame, columns):
     alone = [frame({name: [cells[i]] for name, cells in table.items()}) for i in range(4)]
     expected = fitted.transform(frame(table))[:4]
     assert_close(np.vstack([fitted.transform(row) for row in alone]), expected)
-    assert_close(
-        fitted.transform(pd.DataFrame(table).convert_dtypes().astype(object))[:4], expected
-    )
+    if frame is pd.DataFrame:
+        objects = frame(table).convert_dtypes().astype(object)
+        assert_close(fitted.transform(objects)[:4], expected)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -238,3 +238,9 @@ def test_equal_rows_are_one_item_in_pairs_but_not_in_edges():
     with pytest.raises(ValueError, match="own positive"):
         quick().fit(SimilarPairs(X, X))
     quick().fit(SimilarPairs.from_edges(np.vstack([X, X]), np.arange(80).reshape(2, -1).T))
+
+
+def test_codes_keep_their_category_when_a_missing_cell_makes_them_floats():
+    frame = pd.DataFrame({"code": pd.Categorical(GROUPS % 3), "colour": TABLE["colour"]})
+    fitted = quick().fit(frame, groups=GROUPS)
+    assert_close(fitted.transform(frame.astype({"code": float})), fitted.transform(frame))

@@ -1,5 +1,7 @@
 """Starting weights for a linear encoder of dense input."""
 
+import math
+
 import numpy as np
 import torch
 from scipy import linalg
@@ -10,15 +12,19 @@ from .._links import Links
 
 STARTS = ("projection", "spectral")
 MAX_FEATURES = 2048  # the eigenproblems are cubic in this
-_MAX_VALUES = 2**24  # moments come from a sample of about this many values
+_MAX_ROWS, _MAX_VALUES = 2**15, 2**24  # of the sample that moments come from
 _RIDGE = 0.1
 
 
 def _sample(features: Features, links: Links) -> tuple[np.ndarray, np.ndarray]:
     """Return some blocks' rows as vectors, and the blocks' sizes."""
-    blocks = links.blocks(None, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    n_rows = min(_MAX_ROWS, _MAX_VALUES // math.prod(features.shape[1:]))
+    if len(links) > n_rows:  # cutting millions of groups into blocks would be a fit's memory peak
+        links = links.subset(rng.choice(len(links), n_rows, replace=False))
+    blocks = links.blocks(None, rng)
     ends = np.cumsum(blocks.sizes)
-    n_blocks = max(2, np.searchsorted(ends, _MAX_VALUES // np.prod(features.shape[1:]), "right"))
+    n_blocks = max(2, np.searchsorted(ends, n_rows, "right"))
     rows = features.cut(blocks.rows[: ends[:n_blocks][-1]]).flatten(1)
     return rows.cpu().numpy().astype(np.float64), blocks.sizes[:n_blocks]
 
@@ -29,7 +35,8 @@ def spectral_weights(X: np.ndarray, sizes: np.ndarray, ridge: float) -> np.ndarr
     With S = E[x xᵀ] and A = E[x x⁺ᵀ], its columns are the solutions of A v = λ S v, times √λ.
     ``X`` holds consecutive blocks of these sizes; ``ridge`` is a share of S's mean eigenvalue.
     """
-    partners = np.repeat(np.add.reduceat(X, np.cumsum(sizes) - sizes), sizes, axis=0) - X
+    partners = np.repeat(np.add.reduceat(X, np.cumsum(sizes) - sizes), sizes, axis=0)
+    partners -= X
     partners /= np.repeat(sizes - 1, sizes)[:, None]
     A, S = X.T @ partners / len(X), X.T @ X / len(X)
     S[np.diag_indices_from(S)] += ridge * (np.trace(S) / len(S) or 1)
