@@ -19,6 +19,7 @@ lint: .venv/installed
 
 docs: .venv/installed
 	.venv/bin/sphinx-build --fail-on-warning --fresh-env docs docs/_build/html
+	.venv/bin/python docs/check_links.py docs/_build/html
 
 .venv/installed: TARGET = .[docs,lint,test]
 .venv-demo/installed: TARGET = .

@@ -1,6 +1,9 @@
 """Sphinx settings. The build contacts no host unless INTERSPHINX=1 is set."""
 
 import os
+import re
+
+from docutils.utils import get_source_line
 
 from sklearn_curl import __version__
 
@@ -19,6 +22,8 @@ extensions = [
 exclude_patterns = ["_build", "_templates", "sg_execution_times.rst"]
 templates_path = ["_templates"]
 default_role = "literal"
+smartquotes = False  # quotes in docstrings are mostly Python strings
+toc_object_entries_show_parents = "hide"
 
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
@@ -49,7 +54,24 @@ sphinx_gallery_conf = {
 html_theme = "pydata_sphinx_theme"
 html_title = project
 html_static_path = ["_static"]
+html_css_files = ["site.css"]
 html_show_copyright = False
 html_show_sourcelink = False
 html_sidebars = {"benchmarks": [], "contributing": [], "paper": []}
 html_theme_options = {"show_toc_level": 2, "header_links_before_dropdown": 6}
+
+
+def as_plain_text(app, env, node, text):
+    """Docstrings inherited from scikit-learn refer to its manual, which may be out of reach."""
+    source, _ = get_source_line(node)
+    return text if "docstring of sklearn." in (source or "") else None
+
+
+def escape_shapes(app, what, name, obj, options, lines):
+    """In ``of shape (n_features_in_,)``, the last underscore would make a link."""
+    lines[:] = [re.sub(r"(\bn_\w+)_(?=[,)])", r"\1\\_", line) for line in lines]
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", escape_shapes)
+    app.connect("missing-reference", as_plain_text, priority=900)

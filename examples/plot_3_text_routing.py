@@ -28,7 +28,9 @@ for name in sorted(topics, key=lambda name: len(topics[name])):
 texts, new_texts, topic, new_topic = train_test_split(
     np.array(list(topic_of)), np.array(list(topic_of.values())), test_size=0.4, random_state=0
 )
-embedder = ContrastiveEmbedder(random_state=0).fit(texts, groups=topic)
+
+# There are too few topics to spare some for tuning.
+embedder = ContrastiveEmbedder(validation_fraction=0, random_state=0).fit(texts, groups=topic)
 Z = embedder.transform(new_texts)
 
 # %%
@@ -67,7 +69,7 @@ routed = np.where(closeness >= threshold, router.predict(Z), "none of these")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
 for label, rows in [("Has a route", has_route), ("Other topics", ~has_route)]:
-    left.hist(closeness[test][rows[test]], np.linspace(-0.2, 0.8, 21), alpha=0.6, label=label)
+    left.hist(closeness[test][rows[test]], 20, (-0.1, 0.9), alpha=0.6, label=label)
 left.axvline(threshold, color="black", linestyle="--", label="Threshold")
 left.set(xlabel="Cosine to the nearest route", ylabel="Sentences")
 left.legend()

@@ -50,11 +50,6 @@ for temperature in [0.1, 0.5]:
         accuracy.append(np.mean(scores))
     right.plot(negatives, accuracy, marker="o", label=f"Temperature {temperature}")
 
-# %%
-# Accuracy falls by a few points as negatives are added. The temperature matters more: a low one
-# puts the weight on the nearest negatives, which are the collisions. With few classes, raise the
-# temperature before you cut the negatives.
-
 left.set_ylabel("Chance of a collision")
 right.set_ylabel("Accuracy on 4 classes, one label each")
 for ax in (left, right):
@@ -63,3 +58,8 @@ for ax in (left, right):
     ax.minorticks_off()
     ax.legend()
 plt.show()
+
+# %%
+# Accuracy falls by a few points as negatives are added. The temperature matters more: a low one
+# puts the weight on the nearest negatives, which are the collisions. With few classes, raise the
+# temperature before you cut the negatives.

@@ -4,17 +4,17 @@ A pretrained text model, frozen and fine-tuned
 
 A pretrained model can be the preprocessor, with a small encoder trained on its output, or the
 encoder itself. This example needs sentence-transformers and downloads a model from Hugging Face.
-The groups are the topics of Python's language reference.
+The groups are six topics of Python's language reference.
 """
 
 import re
-from functools import partial
 from pydoc_data.topics import topics
 
 from sentence_transformers import SentenceTransformer
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import FunctionTransformer
-from transformers import AutoModel, AutoTokenizer
+from skorch.hf import HuggingfacePretrainedTokenizer
+from transformers import AutoModel
 
 from sklearn_curl import ContrastiveEmbedder
 from sklearn_curl.metrics import retrieval_score
@@ -22,10 +22,10 @@ from sklearn_curl.metrics import retrieval_score
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 topic_of = {}
-for name in sorted(topics, key=lambda name: len(topics[name])):
-    for sentence in re.split(r"(?<=[.:]) (?=[A-Z])", " ".join(topics[name].split())):
-        if 8 <= len(sentence.split()) <= 20:
-            topic_of.setdefault(sentence, name)
+for name in ["compound", "debugger", "formatstrings", "specialnames", "string-methods", "types"]:
+    sentences = re.split(r"(?<=[.:]) (?=[A-Z])", " ".join(topics[name].split()))
+    short = [sentence for sentence in sentences if 6 <= len(sentence.split()) <= 14]
+    topic_of |= dict.fromkeys(short[:45], name)
 texts, new_texts, topic, new_topic = train_test_split(
     list(topic_of), list(topic_of.values()), test_size=0.3, random_state=0
 )
@@ -40,21 +40,20 @@ frozen = ContrastiveEmbedder(preprocessor=pretrained, random_state=0).fit(texts,
 # Fine-tuned: the tokenizer is the preprocessor, and the model's token states are averaged. Each
 # trial of a tuning would train the whole model, so the settings are given.
 
-tokenize = partial(
-    AutoTokenizer.from_pretrained(MODEL), padding=True, truncation=True, max_length=32
-)
 fine_tuned = ContrastiveEmbedder(
     encoder=AutoModel.from_pretrained(MODEL),
-    preprocessor=FunctionTransformer(tokenize),
-    block_size=1,
+    preprocessor=HuggingfacePretrainedTokenizer(MODEL, max_length=24),
     temperature=0.1,
     learning_rate=1e-4,
-    max_epochs=2,
+    batch_size=64,
+    max_epochs=3,
+    validation_fraction=0,
     random_state=0,
 ).fit(texts, groups=topic)
 
 # %%
-# How often is a new sentence's nearest training sentence of the same topic?
+# How often is a new sentence's nearest training sentence of the same topic? With so few sentences
+# to learn from, the three come out about level. Make this comparison on your own data.
 
 scores = {}
 for name, model in [("As is", pretrained), ("Frozen", frozen), ("Fine-tuned", fine_tuned)]:
