@@ -32,8 +32,9 @@ _TRIAL_ROWS = 200_000
 _DEEP_TRIAL_ROWS = 20_000
 _EASY_BITS = 0.3
 _SIMPLER_ENCODER_GAIN = 0.05  # a linear encoder is ahead early on, so it must be well ahead
-# Held-out rows of one hidden class are each other's negatives, which favours a temperature at
-# which near classes merge. So twice the temperature must lower the loss by 3 per cent.
+# The held-out loss is flat around its best temperature, and errs both ways: short trials favour a
+# low one, and rows of one class, being each other's negatives, a high one. So half or twice the
+# temperature must lower the loss by 3 per cent.
 _TEMPERATURE_PENALTY = 0.04
 
 
@@ -160,7 +161,8 @@ class _Search:
         if verdict is None:
             return False
         if self.verdict is not None:
-            penalty = max(1, settings.temperature / self.best.temperature) ** _TEMPERATURE_PENALTY
+            ratio = settings.temperature / self.best.temperature
+            penalty = max(ratio, 1 / ratio) ** _TEMPERATURE_PENALTY
             if settings.encoder != self.best.encoder:
                 penalty *= 1 + _SIMPLER_ENCODER_GAIN
             noise = max(LEAST_BITS, verdict.error_against(self.verdict) / 2)
