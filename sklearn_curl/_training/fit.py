@@ -167,7 +167,9 @@ def _unharmed(result: Fit, verdict: Verdict, problem: Problem, previous: Fit | N
         if result.trials and not previous
         else result.trials
     )
-    if found_signal and verdict.loss <= untrained.loss + verdict.error_against(untrained):
+    # With few held-out groups the two measures can disagree, and then neither shows harm.
+    loss_rose = verdict.loss > untrained.loss + verdict.error_against(untrained)
+    if found_signal and (not loss_rose or verdict.score > untrained.score):
         return replace(result, trials=trials)
     return Fit(model, settings, result.history, trials, untrained.score, found_signal, None)
 
