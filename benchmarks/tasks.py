@@ -139,14 +139,14 @@ def imdb(folder, seed=0):
     unlabeled, train, test = (
         fetch_imdb(subset=s, data_home=folder) for s in ("unlabeled", "train", "test")
     )
-    sentences = [re.split(r"(?<=[.!?])\s+", text.strip()) for text in _without_breaks(unlabeled)]
+    sentences = [re.split(r"(?<=[.!?])\s+", text.strip()) for text in unlabeled.data]
     X = np.fromiter((sentence for review in sentences for sentence in review), object)
     groups = np.repeat(np.arange(len(sentences)), [len(review) for review in sentences])
-    return Task(X, groups, _without_breaks(train), train.target, _without_breaks(test), test.target)
+    return Task(X, groups, _texts(train), train.target, _texts(test), test.target)
 
 
-def _without_breaks(reviews):
-    return np.fromiter((text.replace("<br />", " ") for text in reviews.data), object)
+def _texts(reviews):
+    return np.fromiter(reviews.data, object)
 
 
 def cifar100(folder, seed=0, *, block=10):

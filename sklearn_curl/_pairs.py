@@ -70,7 +70,7 @@ class SimilarPairs:
             The rows and their groups.
         """
         rows = as_rows(X)
-        return cls._of(rows, Groups.from_codes(_group_codes(groups, rows.shape[0])))
+        return cls._of(rows, Groups.from_codes(group_codes(groups, rows.shape[0])))
 
     @classmethod
     def from_edges(cls, X: Any, edges: ArrayLike, weights: ArrayLike | None = None) -> Self:
@@ -153,7 +153,7 @@ def _check_alike(left: Rows, right: Rows) -> None:
         )
 
 
-def _group_codes(groups: Any, n_rows: int) -> np.ndarray:
+def group_codes(groups: Any, n_rows: int) -> np.ndarray:
     """Number the ids from 0 up, with -1 for a missing one."""
     plain = isinstance(getattr(groups, "dtype", None), np.dtype)
     if not plain and hasattr(groups, "to_list"):  # nullable integers would be rounded to floats

@@ -303,7 +303,7 @@ def test_sampled_tasks_are_weighted_like_enumerated_ones():
     [
         ({"y": [0] * 5}, "only one class"),
         ({"sample_weight": [1, 1, 0, 0, 0]}, "only one class"),
-        ({"sample_weight": [1, 1, -1, 1, 1]}, "non-negative"),
+        ({"sample_weight": [1, 1, -1, 1, 1]}, "Negative values"),
         ({"y": [0, 1]}, "inconsistent numbers"),
         ({"y": [0, 1, 1, 0, np.nan]}, "y contains NaN"),
         ({"Z": [[np.nan]] * 5}, "must be finite"),

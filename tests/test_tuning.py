@@ -136,3 +136,12 @@ def test_an_open_schedule_cools_down_from_its_best_epoch():
     schedule.cool_down(5)
     assert (schedule.best_epoch, schedule.n_epochs) == (4, 7)
     assert [schedule.pace(5, 0, 100), schedule.pace(6, 0, 100)] == [1, 0.5]
+
+
+def test_a_few_columns_in_small_units_are_not_lost():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 4
+    signal = np.eye(4)[y] + 0.1 * rng.normal(size=(400, 4))
+    X = np.hstack([1e-4 * signal, rng.normal(size=(400, 8))])
+    embedder = ContrastiveEmbedder(random_state=0).fit(X, groups=make_groups(y, 2, random_state=0))
+    assert few_label_accuracy(embedder.transform(X), y) > 0.95

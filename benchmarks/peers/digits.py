@@ -20,7 +20,7 @@ from .search import OURS, SearchTask, search
 SEEDS = (0, 1, 2)
 GRIDS = {  # the lengths, the names of the settings, and their values in each configuration
     OURS: (
-        (1, 4, 8, 12, 16, 32),
+        (0, 4, 8, 12, 16, 32),  # 0 is the start, which for the linear encoder is a closed form
         ("encoder", "n_components", "temperature", "learning_rate", "batch_size", "augment"),
         [
             ("linear", 10, 0.5, 0.01, 256, 0.1),

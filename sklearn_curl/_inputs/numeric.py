@@ -161,7 +161,9 @@ class Scaler:
         center, spread = moments(_sample(rows))
         varies = spread > 1e-12 * np.abs(center)
         if per_column is None and varies.any():
-            per_column = spread.max() > 4 * np.median(spread[varies])
+            # Among many columns, some that hardly vary are to be expected.
+            usual = np.quantile(spread[varies], 0.5 if len(spread) > 32 else 0)
+            per_column = spread.max() > 4 * usual
         if per_column:
             factor = 1 / np.where(varies, spread * np.sqrt(varies.sum()), np.inf)
         else:

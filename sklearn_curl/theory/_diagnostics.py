@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.extmath import row_norms
 
 from .._links import Groups
-from .._pairs import _group_codes
+from .._pairs import group_codes
 from ._checks import check_count, check_embeddings
 
 
@@ -41,7 +41,7 @@ def alignment(Z: ArrayLike, groups: ArrayLike) -> float:
     1.0
     """
     unit = normalize(check_embeddings(Z))
-    links = Groups.from_codes(_group_codes(groups, len(unit)))
+    links = Groups.from_codes(group_codes(groups, len(unit)))
     if not len(links):
         raise ValueError("No two rows share a group id. Give similar rows the same id.")
     entries = (np.ones(links.n_anchors, dtype=unit.dtype), links.members, links.offsets)

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import eigvalsh
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
+from .._labelled import check_weights
 from ._checks import check_embeddings
 
 
@@ -26,7 +27,7 @@ class Population:
     def __init__(self, Z: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         self.Z: NDArray = check_embeddings(Z)
         labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
-        mass = _check_weights(sample_weight, len(self.Z))
+        mass = check_weights(sample_weight, len(self.Z))
         check_consistent_length(self.Z, labels, mass)
 
         rows = np.flatnonzero(mass)
@@ -72,12 +73,3 @@ class Population:
             variance = max(eigvalsh(gram, driver="ev", check_finite=False)[-1], 0.0)
             deviations.append(np.sqrt(variance) * (weights @ np.linalg.norm(points, axis=1)))
         return float(np.average(deviations, weights=self.rho**2))
-
-
-def _check_weights(sample_weight: ArrayLike | None, n_samples: int) -> NDArray[np.float64]:
-    if sample_weight is None:
-        return np.ones(n_samples)
-    mass = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
-    if mass.ndim != 1 or mass.min() < 0 or mass.max() == 0:
-        raise ValueError("sample_weight must hold one non-negative number a row, not all zero.")
-    return mass
