@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 
 from docutils.utils import get_source_line
 
@@ -39,6 +40,7 @@ if os.environ.get("INTERSPHINX") == "1":
         "torch": ("https://docs.pytorch.org/docs/stable", None),
     }
 
+warnings.filterwarnings("error", module="__main__")  # a warning in an example fails the build
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "auto_examples",

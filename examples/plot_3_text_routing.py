@@ -69,7 +69,7 @@ routed = np.where(closeness >= threshold, router.predict(Z), "none of these")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
 for label, rows in [("Has a route", has_route), ("Other topics", ~has_route)]:
-    left.hist(closeness[test][rows[test]], 20, (-0.1, 0.9), alpha=0.6, label=label)
+    left.hist(closeness[test][rows[test]], bins=20, range=(-0.1, 0.9), alpha=0.6, label=label)
 left.axvline(threshold, color="black", linestyle="--", label="Threshold")
 left.set(xlabel="Cosine to the nearest route", ylabel="Sentences")
 left.legend()
