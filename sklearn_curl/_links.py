@@ -114,19 +114,23 @@ class Groups:
         With a block size b, blocks have b + 1 rows. A group's last block is filled up with other
         rows of that group, and a smaller group is one smaller block.
         """
+        group, starts, sizes = self._spans(block_size, rng)
+        position = ranges(starts, sizes)  # in place from here: this is a large fit's memory peak
+        position %= np.repeat(self.sizes[group], sizes)
+        position += np.repeat(self.offsets[group], sizes)
+        return Blocks(self._shuffled(rng)[position], np.repeat(group, sizes), sizes)
+
+    def _spans(self, block_size: int | None, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Each block's group, its start within that group, and its size."""
         counts = self.block_counts(block_size)
         order = rng.permutation(counts.sum())
         group = np.repeat(np.arange(len(self)), counts)[order]
         nth = ranges(np.zeros_like(counts), counts)[order]
         total, count = self.sizes[group], counts[group]
-        if block_size is None:
-            starts = nth * total // count
-            sizes = (nth + 1) * total // count - starts
-        else:
-            starts, sizes = nth * (block_size + 1), np.minimum(total, block_size + 1)
-        items = np.repeat(group, sizes)
-        position = ranges(starts, sizes) % self.sizes[items] + self.offsets[items]
-        return Blocks(self._shuffled(rng)[position], items, sizes)
+        if block_size is not None:
+            return group, nth * (block_size + 1), np.minimum(total, block_size + 1)
+        starts = nth * total // count
+        return group, starts, (nth + 1) * total // count - starts
 
     def related(self, blocks: Blocks) -> sparse.csr_array | None:
         """Mark the blocks that are no negatives for each row. None: only the row's own block."""

@@ -8,9 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
-from ._devices import CPU, advice_on_memory
+from ._devices import CPU, advice_on_memory, to_device
 from ._inputs.features import Features
 from ._inputs.reader import Reader
 from ._rows import Rows, chunks
@@ -85,6 +86,8 @@ class Model:
         """Embed raw rows, a chunk at a time. ``module`` replaces the encoder, during training."""
         module = self.module_on(device) if module is None else module
         Z = np.empty((rows.shape[0], self.n_components), np.float32)
+        if device == CPU and self._as_one_product(rows, module, Z):
+            return Z
         done = 0
         with advice_on_memory(device):
             for chunk in chunks(rows, 4096):
@@ -99,6 +102,28 @@ class Model:
                 torch.from_numpy(Z[done : done + len(part)]).copy_(part)
                 done += len(part)
         return Z
+
+    @torch.no_grad()
+    def _as_one_product(self, rows: Rows, module: nn.Module, Z: np.ndarray) -> bool:
+        """Fill ``Z`` by a shortcut for dense float32 rows and a linear encoder, if that applies.
+
+        The scaling is folded into the weights, and the rows are not checked: a NaN or an infinity
+        shows in the result, and the long way then names it.
+        """
+        is_plain = isinstance(rows, np.ndarray) and rows.dtype == np.float32 and rows.ndim == 2
+        scaling = self.reader.as_affine()
+        if not (is_plain and scaling and type(module) is LinearEncoder):
+            return False
+        factor, shift = (torch.tensor(part, dtype=torch.float32) for part in scaling)
+        weight, bias = factor[:, None] * module.weight, shift @ module.weight
+        for chunk in gen_batches(len(rows), rows_at_once(module)):
+            part = torch.addmm(bias, to_device(rows[chunk], CPU), weight, out=to_tensor(Z[chunk]))
+            length = torch.linalg.vector_norm(part, dim=1, keepdim=True)
+            if not length.sum().isfinite():
+                return False
+            if self.normalize:
+                part /= length.masked_fill_(length == 0, 1)
+        return True
 
     def module_on(self, device: torch.device) -> nn.Module:
         """The encoder stays on the CPU; another device gets a copy, which is kept."""

@@ -88,6 +88,17 @@ class Reader:
             rows = _transformed(self.transformer.transform(_plain(rows)), rows)
         return rows if self.step is None else self._finish(self.step.read(rows))
 
+    def as_affine(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return (factor, shift) if reading is ``x * factor + shift``, and safe in float32."""
+        if self.transformer is not None or self.kind != "vectors":
+            return None
+        if isinstance(self.step, Unscaled):
+            return np.ones(self.row_shape), np.zeros(self.row_shape)
+        if not isinstance(self.step, Scaler):
+            return None
+        shift = -self.step.center * self.step.factor
+        return (self.step.factor, shift) if np.linalg.norm(shift) < 4 else None  # of rows' lengths
+
     def check_kind(self, rows: Rows) -> None:
         """Refuse another kind of data. The width of vectors is scikit-learn's to check."""
         if self.kind == "table":

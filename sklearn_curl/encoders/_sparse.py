@@ -18,7 +18,9 @@ class Bags(NamedTuple):
     @classmethod
     def of(cls, indices: np.ndarray, indptr: np.ndarray, values: np.ndarray) -> "Bags":
         arrays = (indices, indptr.astype(indices.dtype, copy=False), values)
-        return cls(*(torch.from_numpy(np.require(array, requirements=("C", "W"))) for array in arrays))
+        return cls(
+            *(torch.from_numpy(np.require(array, requirements=("C", "W"))) for array in arrays)
+        )
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return nn.functional.embedding_bag(
