@@ -29,8 +29,7 @@ texts, new_texts, topic, new_topic = train_test_split(
     np.array(list(topic_of)), np.array(list(topic_of.values())), test_size=0.4, random_state=0
 )
 
-# There are too few topics to spare some for tuning.
-embedder = ContrastiveEmbedder(validation_fraction=0, random_state=0).fit(texts, groups=topic)
+embedder = ContrastiveEmbedder(random_state=0).fit(texts, groups=topic)
 Z = embedder.transform(new_texts)
 
 # %%

@@ -106,6 +106,12 @@ def test_of_a_few_large_groups_some_rows_are_held_out():
     assert not set(train.members) & set(held.members)
 
 
+def test_small_groups_beside_the_large_ones_stay_in_training():
+    ids = np.concatenate([np.arange(300) % 3, 3 + np.arange(40) // 2])
+    train, held = hold_out(Groups.from_codes(ids), TENTH, False, 0)
+    assert (len(train), held.sizes.tolist()) == (23, [10] * 3)
+
+
 def test_held_out_pairs_share_no_row_with_training_pairs():
     a, b, c = (np.arange(100.0)[:, None] + offset for offset in (0, 100, 200))
     left, right = np.vstack([a, b]), np.vstack([b, c])

@@ -13,7 +13,7 @@ from .shared import arguments, embedded, fitted, show, sized
 SETTINGS = {
     "encoder": "cnn",
     "n_components": 128,
-    "temperature": 0.125,
+    "temperature": 0.08,
     "learning_rate": 0.004,
     "batch_size": 400,
     "max_epochs": 15,

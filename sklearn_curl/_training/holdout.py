@@ -22,7 +22,7 @@ def hold_out(
     count = int(share * len(links) + 1e-9)
     if isinstance(links, Groups) and (are_classes or count < MIN_BLOCKS_TO_JUDGE):
         parts = links.split_within(share, rng)
-        if 2 * len(parts[1]) > len(links):
+        if len(parts[1]) >= 2 and 2 * parts[1].n_anchors >= share * links.n_anchors:
             return parts
     count = min(count, len(links) - (options.n_negatives or 1) - 1)
     if count < 2:

@@ -52,7 +52,12 @@ class CNNEncoder(nn.Module):
             if not is_first:
                 self.stages.append(_Residual(_convolution(width, width, kernel)))
         self.stages.append(_convolution(widths[-1], 2 * widths[-1], kernel))
-        self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(2 * widths[-1], n_components))
+        # Pooled activations are all positive: uncentred, every image would start out alike.
+        self.head = nn.Sequential(
+            nn.BatchNorm1d(2 * widths[-1]),
+            nn.Dropout(dropout),
+            nn.Linear(2 * widths[-1], n_components),
+        )
 
     def forward(self, batch: Tensor) -> Tensor:
         """Embed a batch of images or signals, channels first."""
