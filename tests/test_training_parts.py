@@ -19,7 +19,9 @@ def sparse_rows(seed):
     return torch.tensor(X), SparseBatch.of(sparse.csr_array(X), training=True)
 
 
-def test_sparse_product_and_gradient_equal_the_dense_ones():
+@pytest.mark.parametrize("piece", [10, 2**20])
+def test_sparse_product_and_gradient_equal_the_dense_ones(monkeypatch, piece):
+    monkeypatch.setattr("sklearn_curl.encoders._sparse._PIECE", piece)
     dense, batch = sparse_rows(0)
     layer = LinearEncoder(20, 3)
     torch.testing.assert_close(layer(batch), dense @ layer.weight)

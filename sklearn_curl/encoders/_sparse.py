@@ -7,6 +7,15 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+_PIECE = 2**20  # values; a tensor of this size comes from memory that is in use already
+
+
+def _large_empty(n_rows: int, n_columns: int, like: Tensor) -> Tensor:
+    """numpy asks the system for huge pages and torch does not, which costs it many page faults."""
+    if like.is_cpu and like.dtype == torch.float32 and n_rows * n_columns > _PIECE:
+        return torch.from_numpy(np.empty((n_rows, n_columns), np.float32))
+    return like.new_empty(n_rows, n_columns)
+
 
 class Bags(NamedTuple):
     """The three arrays of a CSR matrix."""
@@ -21,6 +30,19 @@ class Bags(NamedTuple):
         return cls(
             *(torch.from_numpy(np.require(array, requirements=("C", "W"))) for array in arrays)
         )
+
+    def product_in_pieces(self, dense: Tensor) -> Tensor:
+        """``self @ dense`` for a large result, which `embedding_bag` cannot write in place."""
+        if not dense.is_cpu:
+            return self @ dense
+        result = _large_empty(len(self.indptr) - 1, dense.shape[1], dense)
+        size = max(1, _PIECE // dense.shape[1])
+        for start in range(0, len(result), size):
+            indptr = self.indptr[start : start + size + 1]
+            entries = slice(int(indptr[0]), int(indptr[-1]))
+            piece = Bags(self.indices[entries], indptr - indptr[0], self.values[entries])
+            result[start : start + size] = piece @ dense
+        return result
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return nn.functional.embedding_bag(
@@ -71,7 +93,7 @@ class _SparseProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        values = ctx.batch.columns @ gradient.contiguous()
+        values = ctx.batch.columns.product_in_pieces(gradient.contiguous())
         return row_gradient(ctx.batch.touched, values, ctx.shape), None
 
 
@@ -80,7 +102,7 @@ class Projection(nn.Module):
 
     def __init__(self, n_features: int, n_outputs: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(n_features, n_outputs))
+        self.weight = nn.Parameter(_large_empty(n_features, n_outputs, like=torch.empty(0)))
         bound = (3 / n_outputs) ** 0.5  # keeps lengths and angles, on average
         nn.init.uniform_(self.weight, -bound, bound)
 
