@@ -33,6 +33,7 @@ def test_linear_classes_get_the_closed_form_start(latent, tuned):
     assert few_label_accuracy(X, y) < 0.5 < 0.9 < few_label_accuracy(tuned.transform(X), y)
 
 
+@pytest.mark.slow
 def test_digits_get_an_mlp_and_a_high_temperature():
     X, y = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(X, y, train_size=0.7, stratify=y, random_state=7)
@@ -43,11 +44,15 @@ def test_digits_get_an_mlp_and_a_high_temperature():
     assert classifier.score(embedder.transform(X_test), y_test) > 0.95
 
 
-def test_many_classes_get_a_lower_temperature_than_few(tuned):
-    X, _, groups = make_latent_classes(2000, n_classes=300, n_nuisance=4, spread=1, random_state=0)
-    assert (
-        ContrastiveEmbedder(random_state=0).fit(X, groups=groups).temperature_ < tuned.temperature_
-    )
+@pytest.mark.slow
+def test_many_classes_get_a_low_temperature_and_gain_by_it():
+    X, y, groups = make_latent_classes(2000, n_classes=300, n_nuisance=4, spread=1, random_state=0)
+    embedder = ContrastiveEmbedder(64, encoder="mlp", max_epochs=4, random_state=0)
+    accuracy = few_label_accuracy(embedder.fit_transform(X, groups=groups), y)
+    first_guess = embedder.trials_[0]["temperature"]
+    assert embedder.temperature_ < first_guess
+    embedder.set_params(**embedder.best_params_ | {"temperature": first_guess})
+    assert few_label_accuracy(embedder.fit_transform(X, groups=groups), y) < accuracy
 
 
 def test_trials_are_on_record_and_end_with_the_untrained_encoder(tuned):
@@ -94,6 +99,7 @@ def test_held_out_groups_are_trained_on_last_and_not_scored_then(tuned):
     assert tuned.validation_score_ in scores
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_random_pairs_warn_and_keep_the_geometry(latent, seed):
     X, _, groups = latent
@@ -107,6 +113,7 @@ def test_random_pairs_warn_and_keep_the_geometry(latent, seed):
     np.testing.assert_allclose(Z @ Z.T, unchanged @ unchanged.T, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_misspelt_text_gets_subwords():
     rng = np.random.default_rng(0)
     stems = ["".join(rng.choice(list("abcdefghij"), 7)) for _ in range(30)]
@@ -138,6 +145,7 @@ def test_an_open_schedule_cools_down_from_its_best_epoch():
     assert [schedule.pace(5, 0, 100), schedule.pace(6, 0, 100)] == [1, 0.5]
 
 
+@pytest.mark.slow
 def test_a_few_columns_in_small_units_are_not_lost():
     rng = np.random.default_rng(0)
     y = np.arange(400) % 4

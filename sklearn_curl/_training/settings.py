@@ -113,9 +113,11 @@ def first_guess(
     batch_size = min(largest, 8192, max(256, 2 ** round(np.log2(n_rows / 20))))
     batch_size = max(batch_size, _least_batch_size(options, links))
 
-    n_rows_at_most = (
-        100_000 if is_pretrained else 800_000 if encoder in {"cnn", "gru"} else 4_000_000
-    )
+    n_rows_at_most = 800_000 if encoder in {"cnn", "gru"} else 4_000_000
+    if is_sparse:  # later steps go on lowering the held-out loss, but blur the coarse classes
+        n_rows_at_most = 1_500_000
+    if is_pretrained:
+        n_rows_at_most = 100_000
     n_steps = -(-n_rows // batch_size)
     max_epochs = int(np.clip(min(n_rows_at_most / n_rows, max(15, 600 / n_steps)), 3, 90))
 

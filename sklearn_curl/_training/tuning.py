@@ -36,6 +36,8 @@ _SIMPLER_ENCODER_GAIN = 0.05  # a linear encoder is ahead early on, so it must b
 # low one, and rows of one class, being each other's negatives, a high one. So half or twice the
 # temperature must lower the loss by 3 per cent.
 _TEMPERATURE_PENALTY = 0.04
+# Short trials also favour a high rate, so thrice the rate must lower the loss by 2 per cent.
+_RATE_PENALTY = 0.02
 
 
 def guess(problem: Problem, text: str | None, encoder: str | None = None) -> Settings:
@@ -165,6 +167,8 @@ class _Search:
             penalty = max(ratio, 1 / ratio) ** _TEMPERATURE_PENALTY
             if settings.encoder != self.best.encoder:
                 penalty *= 1 + _SIMPLER_ENCODER_GAIN
+            else:
+                penalty *= max(1, settings.learning_rate / self.best.learning_rate) ** _RATE_PENALTY
             noise = max(LEAST_BITS, verdict.error_against(self.verdict) / 2)
             if verdict.loss * penalty > self.verdict.loss - noise:
                 return False
