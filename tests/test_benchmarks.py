@@ -9,21 +9,22 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks import gpu
+from benchmarks import gpu, pipeline
 from benchmarks.paper.supervised import TrainedLinear
 from benchmarks.peers import report, search
 from sklearn_curl import MeanClassifier
 
 OURS = search.OURS
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def quick(tmp_path, capsys):
     """Run a command, check that a second run measures nothing, and return the saved rows."""
 
-    def run(name):
+    def run(name, *more):
         main = importlib.import_module(f"benchmarks.{name}").main
-        arguments = ["--quick", "--results", str(tmp_path)]
+        arguments = ["--quick", "--results", str(tmp_path), *more]
         main(arguments)
         saved = {path: path.read_text() for path in tmp_path.glob("*.jsonl")}
         first_output = capsys.readouterr().out
@@ -34,6 +35,34 @@ def quick(tmp_path, capsys):
         return pd.DataFrame(map(json.loads, text.splitlines()))
 
     return run
+
+
+@pytest.mark.parametrize(
+    ("task", "score"), [("banking77", "mu-5 TOP-1"), ("amazon-google", "recall@1")]
+)
+def test_defaults(quick, task, score):
+    row = quick("defaults", "--tasks", task, "--seeds", "1").iloc[0]
+    assert row[score] > 70
+    assert row["chosen"]["encoder"] == "linear"
+
+
+def test_pipeline(quick):
+    wiki, banking = quick("pipeline").to_dict("records")
+    assert wiki["TOP-1"] > 80
+    assert banking["calibration error, embedder"] < 0.2
+
+
+def test_calibration_error_of_a_known_case():
+    classifier = SimpleNamespace(classes_=np.arange(2), predict_proba=np.asarray)
+    probabilities = [[0.9, 0.1]] * 2 + [[0.3, 0.7]] * 2
+    error = pipeline.calibration_error(classifier, probabilities, np.array([0, 1, 1, 1]))
+    assert error == pytest.approx((0.4 + 0.3) / 2)
+
+
+def test_costs(quick):
+    rows = quick("costs")
+    assert len(rows) == 5
+    assert rows[["seconds", "bare seconds"]].notna().all(axis=None)
 
 
 def test_table1_reads_the_saved_cifar100_embeddings(quick, monkeypatch):

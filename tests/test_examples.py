@@ -8,6 +8,7 @@ import pytest
 from sklearn.utils import Bunch
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+pytestmark = pytest.mark.slow
 
 
 def run(name):
@@ -23,7 +24,6 @@ def test_the_demo_beats_its_baseline(capsys):
     assert top_1[1] > max(90, top_1[0] + 5)
 
 
-@pytest.mark.slow
 def test_both_uses_of_a_pretrained_model_keep_its_quality():
     names = run("pretrained_text_model.py")
     scores = names["scores"]

@@ -16,7 +16,7 @@ SETTINGS = {
     "temperature": 0.08,
     "learning_rate": 0.004,
     "batch_size": 400,
-    "max_epochs": 15,
+    "max_epochs": 8,
     "augment": 0.0,  # flips and shifts alone
 }
 METRICS = ["AVG-2", "AVG-5", "TOP-5", "TOP-1"]

@@ -18,7 +18,7 @@ SETTINGS = {
     "cifar100": {
         "unsupervised": cifar100.SETTINGS,
         "supervised": {"n_components": 128, "temperature": 0.1, "learning_rate": 0.004,
-                       "batch_size": 200, "max_epochs": 5, "augment": 0.0, "weight_decay": 0.1},
+                       "batch_size": 200, "max_epochs": 4, "augment": 0.0, "weight_decay": 0.1},
         "TR": {"temperature": 0.05, "learning_rate": 0.01, "batch_size": 500, "max_epochs": 20},
     },
     "wiki-articles": {
