@@ -10,7 +10,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv/installed
-	$(ONE_THREAD) .venv/bin/python -m pytest -n 2 $(PYTEST_ARGS)
+	$(ONE_THREAD) .venv/bin/python -m pytest -n 2 --dist worksteal $(PYTEST_ARGS)
 
 lint: .venv/installed
 	.venv/bin/ruff check .
@@ -18,12 +18,12 @@ lint: .venv/installed
 	.venv/bin/mypy
 
 docs: .venv/installed
-	.venv/bin/sphinx-build --fail-on-warning --fresh-env docs docs/_build/html
+	$(ONE_THREAD) .venv/bin/sphinx-build --fail-on-warning --fresh-env docs docs/_build/html
 	.venv/bin/python docs/check_links.py docs/_build/html
 
 .venv/installed: TARGET = .[docs,lint,test]
 .venv-demo/installed: TARGET = .
 .venv/installed .venv-demo/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable "$(TARGET)"
+	$(@D)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable "$(TARGET)"
 	touch $@
