@@ -17,17 +17,9 @@ from .search import OURS, SearchTask, search
 COLUMNS = ("n_components", "temperature", "learning_rate", "batch_size", "augment")
 EPOCHS = (1, 2, 3)
 GRIDS = {  # a batch counts rows; a StaticEmbedding has no dropout to set
-    OURS: [(128, 0.07, 2, 2000, 0.1), (256, 0.06, 2, 2000, 0.1), (256, 0.06, 2, 4000, 0.2)],
-    "pytorch-metric-learning": [
-        (256, 0.07, 0.2, 500, 0.1),
-        (256, 0.07, 0.3, 1000, 0.1),
-        (256, 0.05, 0.15, 1000, 0.1),
-    ],
-    "sentence-transformers": [
-        (256, 0.05, 0.2, 4096),
-        (256, 0.07, 0.6, 4096),
-        (256, 0.1, 0.4, 4096),
-    ],
+    OURS: [(128, 0.07, 2, 2000, 0.1), (256, 0.06, 2, 2000, 0.1)],
+    "pytorch-metric-learning": [(256, 0.07, 0.3, 1000, 0.1), (256, 0.05, 0.15, 1000, 0.1)],
+    "sentence-transformers": [(256, 0.05, 0.2, 4096), (256, 0.07, 0.6, 4096)],
 }
 VALIDATION_STEP, TEST_STEP = 2, 4  # every second validation row, and every fourth test row
 
