@@ -53,11 +53,15 @@ def test_training_goes_on_the_same_after_saving(method):
 
 
 def test_chunks_teach_as_much_as_a_whole_fit():
-    streamed = embedder()
-    for start in 8 * list(range(0, 1200, 300)):
-        streamed.partial_fit(X[start : start + 300], groups=groups[start : start + 300])
-    untrained, whole = (accuracy(embedder(max_epochs=n).fit(X, groups=groups)) for n in (0, 8))
-    assert accuracy(streamed) > whole - 0.03 > untrained + 0.2
+    def accuracies(seed):
+        streamed = embedder(random_state=seed)
+        for start in 8 * list(range(0, 1200, 300)):
+            streamed.partial_fit(X[start : start + 300], groups=groups[start : start + 300])
+        fits = (embedder(max_epochs=n, random_state=seed).fit(X, groups=groups) for n in (0, 8))
+        return [accuracy(fitted) for fitted in (streamed, *fits)]
+
+    streamed, untrained, whole = np.mean([accuracies(seed) for seed in range(5)], axis=0)
+    assert streamed > whole - 0.03 > untrained + 0.2
 
 
 def test_ids_do_not_carry_across_chunks():
