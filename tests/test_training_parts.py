@@ -9,7 +9,6 @@ from sklearn_curl import ContrastiveEmbedder
 from sklearn_curl._training.optimizer import HybridOptimizer
 from sklearn_curl._training.starts import spectral_weights
 from sklearn_curl.encoders import LinearEncoder
-from sklearn_curl.encoders._dropout import Dropout
 from sklearn_curl.encoders._sparse import SparseBatch
 
 
@@ -30,15 +29,6 @@ def test_sparse_product_and_gradient_equal_the_dense_ones(monkeypatch, piece):
     (expected,) = torch.autograd.grad((dense @ layer.weight).sin().sum(), layer.weight)
     torch.testing.assert_close(got.to_dense(), expected)
     assert got.coalesce().indices()[0].tolist() == dense.any(dim=0).nonzero()[:, 0].tolist()
-
-
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    layer, ones = Dropout(0.25), torch.ones(200, 200)
-    dropped = layer(ones)
-    assert dropped.unique().tolist() == pytest.approx([0, 4 / 3])
-    assert dropped.mean().item() == pytest.approx(1, abs=0.01)
-    assert layer.eval()(ones).equal(ones)
 
 
 def test_dense_steps_are_those_of_adamw():

@@ -21,12 +21,12 @@ SEEDS = (0, 1, 2)
 GRIDS = {  # the lengths, the names of the settings, and their values in each configuration
     OURS: (
         (0, 4, 8, 12, 16, 32),  # 0 is the start, which for the linear encoder is a closed form
-        ("encoder", "encoder_params", "n_components", "temperature", "learning_rate", "batch_size"),
+        ("encoder", "n_components", "temperature", "learning_rate", "batch_size", "augment"),
         [
-            ("linear", None, 10, 0.5, 0.01, 256),
-            ("mlp", {"widths": [256]}, 32, 0.5, 0.03, 256),
-            ("mlp", {"widths": [256]}, 32, 0.5, 0.03, 128),
-            ("mlp", {"widths": [512]}, 32, 0.5, 0.02, 128),
+            ("linear", 10, 0.5, 0.01, 256, 0.1),
+            ("mlp", 32, 0.5, 0.01, 256, 0.1),
+            ("mlp", 32, 0.5, 0.02, 128, 0.1),
+            ("mlp", 32, 0.35, 0.01, 256, 0.2),
         ],
     ),
     "CEBRA": (
@@ -75,8 +75,6 @@ def main(argv=None):
     results, searches = Results(args, "peers-digits"), {}
     for side, (lengths, names, grid) in GRIDS.items():
         configurations = [dict(zip(names, values, strict=True)) for values in grid]
-        if side == OURS:
-            configurations = [settings | {"augment": 0.1} for settings in configurations]
         searches[side] = (
             (lengths[:2], configurations[:1]) if args.quick else (lengths, configurations)
         )

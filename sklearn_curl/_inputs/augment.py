@@ -23,6 +23,11 @@ def apply_own(augment: Callable[[Any], Any], batch: Any) -> Any:
     return changed
 
 
+def drop_features(batch: Tensor, rate: float) -> Tensor:
+    """Zero a share of the values, and scale up the others."""
+    return torch.nn.functional.dropout(batch, rate)
+
+
 def drop_entries(batch: sparse.csr_array, rate: float) -> None:
     """Remove a share of the stored entries, in place, and scale up the others."""
     batch.data *= (torch.rand(batch.nnz).numpy() >= rate) / batch.dtype.type(1 - rate)

@@ -13,9 +13,8 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 from .._devices import CPU, has_room, to_device
 from .._links import ranges
 from .._rows import Rows, chunks, take
-from ..encoders._dropout import drop
 from ..encoders._sparse import SparseBatch
-from .augment import Augment, apply_own, drop_entries, flip_and_shift
+from .augment import Augment, apply_own, drop_entries, drop_features, flip_and_shift
 
 
 class Features(ABC):
@@ -73,7 +72,7 @@ class DenseFeatures(Features):
             return torch.as_tensor(changed, dtype=batch.dtype, device=batch.device)
         if augment is None or not batch.is_floating_point():
             return batch
-        return drop(flip_and_shift(batch) if batch.ndim > 2 else batch, augment)
+        return drop_features(flip_and_shift(batch) if batch.ndim > 2 else batch, augment)
 
 
 class SparseFeatures(Features):

@@ -65,7 +65,6 @@ class HybridOptimizer(torch.optim.Optimizer):
             [state["square"] for state in states],
             [],
             [state["step"] for state in states],
-            fused=all(p.is_cpu and p.is_contiguous() for p in parameters) or None,
             amsgrad=False,
             beta1=group["betas"][0],
             beta2=group["betas"][1],

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from ._dropout import Dropout
 from ._sparse import Projection, SparseBatch
 
 
@@ -70,7 +69,7 @@ class MLPEncoder(nn.Module):
         self.bias = nn.Parameter(self.first.weight.new_zeros(widths[0]))
         self.rest = nn.Sequential()
         for width, next_width in zip(widths, [*widths[1:], n_components], strict=True):
-            self.rest.extend([nn.ReLU(), Dropout(dropout), nn.Linear(width, next_width)])
+            self.rest.extend([nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, next_width)])
 
     def forward(self, batch: Tensor | SparseBatch) -> Tensor:
         """Embed a batch of shape (n, n_features)."""
