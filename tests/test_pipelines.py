@@ -3,10 +3,12 @@
 import time
 import uuid
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from sklearn import config_context
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
@@ -83,6 +85,22 @@ def test_a_search_trains_once_for_each_candidate(tmp_path, prefix, uncached):
 def test_parallel_folds_wait_for_one_long_training(tmp_path, uncached):
     result = search_example(tmp_path / "log", "embed__", tmp_path / "cache", n_jobs=2, seconds=1.1)
     assert result == (6, uncached[1])
+
+
+@pytest.mark.slow
+def test_a_fit_keeps_the_thread_limit_of_its_worker():
+    def threads_in_steps(embedder):
+        seen = set()
+
+        def note(batch):
+            seen.add(torch.get_num_threads())
+            return batch
+
+        embedder.set_params(augment=note).fit(X, groups=groups)
+        return seen
+
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        assert joblib.Parallel(2)([joblib.delayed(threads_in_steps)(quick())]) == [{1}]
 
 
 def test_raw_texts_with_thread_ids_and_few_labels(prefix):
