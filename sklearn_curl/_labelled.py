@@ -18,6 +18,14 @@ def row_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
     return gen_batches(n_rows, min(_MAX_CHUNK_ROWS, _CHUNK_CELLS // n_columns + 1))
 
 
+def places_in_class(labels: NDArray) -> NDArray:
+    """Count, for each row, the earlier rows with its label."""
+    order = np.argsort(labels, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    return places
+
+
 def refuse_missing(y: ArrayLike | None, name: str) -> None:
     """Refuse missing labels before conversion turns NaN into "nan" or trips over ``pd.NA``."""
     may_hide_gaps = y is not None and getattr(getattr(y, "dtype", None), "kind", "O") == "O"

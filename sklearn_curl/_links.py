@@ -20,7 +20,8 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
 
 
-def _offsets(sizes: np.ndarray) -> np.ndarray:
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    """Where consecutive runs of these sizes start, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(sizes)])
 
 
@@ -63,7 +64,7 @@ class Groups:
         partnered = sizes[group] > 1
         members = rows[partnered][np.argsort(first[group[partnered]], kind="stable")]
         sizes = sizes[np.argsort(first)]
-        return cls(members, _offsets(sizes[sizes > 1]))
+        return cls(members, offsets_of(sizes[sizes > 1]))
 
     @classmethod
     def of_copies(cls, n_rows: int) -> "Groups":
@@ -83,7 +84,7 @@ class Groups:
 
     def subset(self, groups: np.ndarray) -> "Groups":
         sizes = self.sizes[groups]
-        return Groups(self.members[ranges(self.offsets[groups], sizes)], _offsets(sizes))
+        return Groups(self.members[ranges(self.offsets[groups], sizes)], offsets_of(sizes))
 
     def split(self, count: int, rng: np.random.Generator) -> tuple["Groups", "Groups"]:
         """Return the rest, and ``count`` whole groups."""
@@ -96,8 +97,8 @@ class Groups:
         spared[(spared < 2) | (self.sizes - spared < 2)] = 0
         members, starts, kept = self._shuffled(rng), self.offsets[:-1], self.sizes - spared
         return (
-            Groups(members[ranges(starts, kept)], _offsets(kept)),
-            Groups(members[ranges(starts + kept, spared)], _offsets(spared[spared > 0])),
+            Groups(members[ranges(starts, kept)], offsets_of(kept)),
+            Groups(members[ranges(starts + kept, spared)], offsets_of(spared[spared > 0])),
         )
 
     def _shuffled(self, rng: np.random.Generator) -> np.ndarray:
@@ -178,9 +179,13 @@ class Edges:
         keep = ends[:, 0] != ends[:, 1]
         return self.subset(keep if self.weights is None else keep & (self.weights > 0))
 
+    def components(self) -> np.ndarray:
+        """Give each edge the number of its connected component."""
+        return connected_components(self._neighbours)[1][self.items[self.edges[:, 0]]]
+
     def split(self, count: int, rng: np.random.Generator) -> tuple["Edges", "Edges"]:
         """Return the rest, and about ``count`` edges: whole components, if enough are small."""
-        component = connected_components(self._neighbours)[1][self.items[self.edges[:, 0]]]
+        component = self.components()
         sizes = np.bincount(component)
         small = rng.permutation(np.flatnonzero((sizes > 0) & (sizes <= max(1, count // 4))))
         held = np.isin(component, small[np.cumsum(sizes[small]) <= count])

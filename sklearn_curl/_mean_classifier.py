@@ -10,12 +10,20 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._base import LastingEstimator, forget_fit, unchanged_on_error
 from ._calibration import fit_scale, merge_copies
-from ._labelled import check_labels, check_same_kind, check_weights, refuse_missing, row_chunks
+from ._labelled import (
+    check_labels,
+    check_same_kind,
+    check_weights,
+    places_in_class,
+    refuse_missing,
+    row_chunks,
+)
+from ._rows import squared_norms
 
 _METRICS = ("dot", "cosine", "euclidean")
 _INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -300,7 +308,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         X, codes = X[distinct], codes[distinct]
 
         dots = safe_sparse_dot(X, self.means_.T, dense_output=True)
-        row_squares, mean_squares = _squared_norms(X), _squared_norms(self.means_)
+        row_squares, mean_squares = squared_norms(X), squared_norms(self.means_)
         scores = _similarity(dots, row_squares[:, None], mean_squares, self.metric)
 
         # Without a row x, its class's mean is (1 + b) * mean - b * x.
@@ -336,8 +344,8 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
             if metric == "dot":
                 yield dots
             else:
-                row_squares = _squared_norms(rows)[:, None]
-                yield _similarity(dots, row_squares, _squared_norms(means), metric)
+                row_squares = squared_norms(rows)[:, None]
+                yield _similarity(dots, row_squares, squared_norms(means), metric)
 
     def _pack(self, attributes: dict[str, Any]) -> dict[str, Any]:
         means: Matrix = attributes.get("means_")
@@ -350,12 +358,6 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
             shape = (len(attributes["classes_"]), attributes["n_features_in_"])
             attributes["means_"] = sparse.csr_array(attributes["means_"], shape=shape)
         return attributes
-
-
-def _squared_norms(X: Matrix) -> NDArray:
-    if sparse.issparse(X):
-        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
-    return row_norms(X, squared=True)
 
 
 def _similarity(dots: NDArray, row_squares: NDArray, mean_squares: NDArray, metric: str) -> NDArray:
@@ -371,9 +373,7 @@ def _similarity(dots: NDArray, row_squares: NDArray, mean_squares: NDArray, metr
 def _draw_shots(rows: NDArray, y: NDArray, n_shots: int, rng: np.random.RandomState) -> NDArray:
     """Draw up to `n_shots` of the `rows` of each class."""
     rows = rng.permutation(rows)
-    rows = rows[np.argsort(y[rows], kind="stable")]
-    place_in_class = np.arange(len(rows)) - np.searchsorted(y[rows], y[rows])
-    return np.sort(rows[place_in_class < n_shots])
+    return np.sort(rows[places_in_class(y[rows]) < n_shots])
 
 
 def _top_k(scores: NDArray, k: int) -> NDArray:

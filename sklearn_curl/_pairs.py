@@ -1,6 +1,6 @@
 """SimilarPairs: unlabeled rows, and which of them belong together."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NoReturn, Self
 
@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._fingerprint import fingerprint, fingerprint_rows, number_distinct_rows
+from ._ids import check_ids, id_codes
 from ._links import Edges, Groups, Links
-from ._rows import Rows, Stacked, as_rows, describe, is_frame, is_missing
+from ._rows import Rows, Stacked, as_rows, describe, is_frame
 
 
 class SimilarPairs:
@@ -70,7 +71,7 @@ class SimilarPairs:
             The rows and their groups.
         """
         rows = as_rows(X)
-        return cls._of(rows, Groups.from_codes(group_codes(groups, rows.shape[0])))
+        return cls._of(rows, Groups.from_codes(id_codes(check_ids(groups, rows.shape[0]))))
 
     @classmethod
     def from_edges(cls, X: Any, edges: ArrayLike, weights: ArrayLike | None = None) -> Self:
@@ -151,31 +152,6 @@ def _check_alike(left: Rows, right: Rows) -> None:
             f"left has the columns {list(left.columns)} and right has {list(right.columns)}. "
             "Give both the same names, in the same order."
         )
-
-
-def group_codes(groups: Any, n_rows: int) -> np.ndarray:
-    """Number the ids from 0 up, with -1 for a missing one."""
-    plain = isinstance(getattr(groups, "dtype", None), np.dtype)
-    if not plain and hasattr(groups, "to_list"):  # nullable integers would be rounded to floats
-        groups = groups.to_list()
-    if isinstance(groups, list) and any(isinstance(value, tuple) for value in groups):
-        groups = np.fromiter(groups, dtype=object, count=len(groups))  # compound keys
-    ids = np.asarray(groups, dtype=None if plain else object)
-    if ids.shape not in {(n_rows,), (n_rows, 1)}:
-        raise ValueError(
-            f"groups has shape {ids.shape}, but there are {n_rows} rows. Give one id for each row."
-        )
-    ids = ids.ravel()
-    if ids.dtype == object and not all(isinstance(value, Hashable) for value in ids):
-        raise TypeError("groups must hold hashable ids, such as numbers, strings or tuples.")
-    known = ~is_missing(ids)
-    codes = np.full(n_rows, -1)
-    if ids.dtype == object:
-        seen: dict[object, int] = {}
-        codes[known] = [seen.setdefault(value, len(seen)) for value in ids[known]]
-    else:
-        codes[known] = np.unique(ids[known], return_inverse=True)[1]
-    return codes
 
 
 def _check_edges(edges: ArrayLike, n_rows: int) -> np.ndarray:

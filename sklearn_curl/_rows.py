@@ -152,6 +152,13 @@ def chunks(rows: Rows, most: int = 16_384) -> Iterator[Rows]:
         yield take(rows, slice(start, start + size))
 
 
+def squared_norms(matrix: Rows) -> np.ndarray:
+    """Give the squared length of each row of a dense or sparse matrix."""
+    if sparse.issparse(matrix):
+        return np.asarray(matrix.multiply(matrix).sum(axis=1)).ravel()
+    return np.einsum("ij,ij->i", matrix, matrix)
+
+
 def _concatenate(top: Rows, bottom: Rows) -> Rows:
     if sparse.issparse(top) or sparse.issparse(bottom):
         return sparse.vstack([sparse.csr_array(top), sparse.csr_array(bottom)], format="csr")

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ._inputs.numeric import check_numbers
 from ._links import Edges, Groups, Links
 from ._pairs import SimilarPairs, as_pairs
-from ._rows import Rows, as_rows, describe, is_frame, kind_of, spread_sample
+from ._rows import Rows, as_rows, describe, is_frame, kind_of, spread_sample, squared_norms
 from ._warnings import NoSimilarityWarning
 
 _HOW_TO_PASS = """Pass groups= or pairs= to {method}. In a Pipeline whose step is named "embed":
@@ -140,6 +139,6 @@ def _typical_size(rows: Rows) -> float:
         values = check_numbers(rows, missing_cells=True).astype(np.float64)
     except (TypeError, ValueError):
         return np.nan
-    if sparse.issparse(values):
-        return float(np.median(np.sqrt(np.asarray(values.power(2).sum(axis=1)))))
-    return float(np.median(np.sqrt(np.nansum(values.reshape(len(values), -1) ** 2, axis=1))))
+    if isinstance(values, np.ndarray):
+        values = np.nan_to_num(values.reshape(len(values), -1))
+    return float(np.median(np.sqrt(squared_norms(values))))

@@ -169,6 +169,7 @@ def test_retrieval_among_candidates_skips_queries_without_a_match():
         ["a", "a", None, None],
         pd.Series([2**62, 2**62, pd.NA, 2**62 + 1], dtype="Int64"),
         pd.Categorical(["a", "a", None, None]),
+        [("shop", 1), ("shop", 1), ("shop", 2), None],
     ],
 )
 def test_missing_ids_are_not_a_group(groups):

@@ -24,7 +24,7 @@ OPTIONAL = {"matplotlib", "pandas", "polars", "dask", "distributed", "skops", "t
 LAYERS = [
     {"encoders", "losses"},
     {"_inputs", "_pairs", "metrics", "datasets"},
-    {"_model", "_similarity", "_mean_classifier", "theory"},
+    {"_encoding", "_model", "_similarity", "_mean_classifier", "theory"},
     {"_options"},
     {"_training"},
     {"_embedder", "plotting"},

@@ -122,7 +122,7 @@ def test_misspelt_text_gets_subwords():
     embedder = ContrastiveEmbedder(random_state=0).fit(
         texts, groups=make_groups(y, 2, random_state=0)
     )
-    assert {trial["text"] for trial in embedder.trials_} == {"words", "subwords"}
+    assert {trial["preprocessor"] for trial in embedder.trials_} == {"words", "subwords"}
     assert embedder.best_params_["preprocessor"] == "subwords"
 
 

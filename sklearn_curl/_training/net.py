@@ -20,7 +20,8 @@ from skorch.callbacks import (
 from skorch.history import History
 from torch import Tensor, nn
 
-from .._model import Model, encode
+from .._encoding import encode
+from .._model import Model
 from .._rows import as_rows
 from ..encoders._sparse import SparseBatch, row_gradient
 from .objective import Objective

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._model import unit_rows
+from .._encoding import unit_rows
 from ..losses import LogisticLoss
 from .sampler import Layout
 

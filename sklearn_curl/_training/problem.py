@@ -10,12 +10,13 @@ import torch
 from torch import nn
 
 from .._devices import check_fits
+from .._encoding import embed
 from .._fingerprint import fingerprint
 from .._inputs.augment import Augment
 from .._inputs.features import DenseFeatures, Features, SparseFeatures
 from .._inputs.reader import Reader
 from .._links import Links
-from .._model import Model, blueprint_of, build, embed
+from .._model import Model, blueprint_of, build
 from .._options import LOSSES, Options
 from .._similarity import Evidence
 from .._version import __version__

@@ -11,8 +11,9 @@ import torch
 from tqdm import tqdm
 
 from .._devices import to_device
+from .._encoding import embed
 from .._links import Links
-from .._model import Model, embed
+from .._model import Model
 from .net import ContrastiveNet, Target
 from .problem import Problem
 from .sampler import Sampler

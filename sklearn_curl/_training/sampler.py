@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._links import Blocks, Links, ranges
+from .._links import Blocks, Links, offsets_of, ranges
 
 
 class Layout(NamedTuple):
@@ -53,7 +53,7 @@ class Sampler:
         rng = np.random.default_rng(seed)
         blocks = self.links.blocks(self.block_size, rng)
         cuts = np.linspace(0, len(blocks.sizes), len(self) + 1).astype(int)
-        offsets = np.concatenate([[0], np.cumsum(blocks.sizes)])[cuts]
+        offsets = offsets_of(blocks.sizes)[cuts]
         for i in range(len(cuts) - 1):
             rows = slice(offsets[i], offsets[i + 1])
             batch = Blocks(

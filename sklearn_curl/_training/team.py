@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch import distributed as dist
 
 from .._devices import CPU
+from .._links import offsets_of
 from ..encoders._sparse import row_gradient
 from .optimizer import touched_rows
 
@@ -99,7 +100,7 @@ class Team:
     def shard(self, rows: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, list[int]]:
         """Return this process's rows of a batch, and how many each process has."""
         cuts = np.linspace(0, len(sizes), self.size + 1).astype(int)
-        offsets = np.concatenate([[0], np.cumsum(sizes)])[cuts]
+        offsets = offsets_of(sizes)[cuts]
         own = rows[offsets[self.rank] : offsets[self.rank + 1]]
         return own if len(own) else rows[:2], np.diff(offsets).tolist()  # idle, but still in step
 

@@ -163,14 +163,8 @@ class _Search:
         if verdict is None:
             return False
         if self.verdict is not None:
-            ratio = settings.temperature / self.best.temperature
-            penalty = max(ratio, 1 / ratio) ** _TEMPERATURE_PENALTY
-            if settings.encoder != self.best.encoder:
-                penalty *= 1 + _SIMPLER_ENCODER_GAIN
-            else:
-                penalty *= max(1, settings.learning_rate / self.best.learning_rate) ** _RATE_PENALTY
             noise = max(LEAST_BITS, verdict.error_against(self.verdict) / 2)
-            if verdict.loss * penalty > self.verdict.loss - noise:
+            if verdict.loss * _handicap(settings, self.best) > self.verdict.loss - noise:
                 return False
         self.best, self.verdict = settings, verdict
         return True
@@ -188,11 +182,22 @@ class _Search:
         return verdict
 
 
+def _handicap(new: Settings, old: Settings) -> float:
+    """What a trial's loss is multiplied by, for the changes that short trials flatter."""
+    ratio = new.temperature / old.temperature
+    handicap = max(ratio, 1 / ratio) ** _TEMPERATURE_PENALTY
+    if new.encoder != old.encoder:  # their learning rates cannot be compared
+        return handicap * (1 + _SIMPLER_ENCODER_GAIN)
+    return handicap * max(1, new.learning_rate / old.learning_rate) ** _RATE_PENALTY
+
+
 def _rounded(values: np.ndarray) -> list[float]:
     return [float(f"{value:.1g}") for value in values]
 
 
 def record(settings: Settings, verdict: Verdict | None) -> dict[str, Any]:
-    """A row of ``trials_``."""
+    """A row of ``trials_``, under the names of the embedder's parameters."""
+    names = {"text": "preprocessor", "dropout": "augment"}
+    values = {names.get(name, name): value for name, value in asdict(settings).items()}
     loss, score = (math.nan, math.nan) if verdict is None else (verdict.loss, verdict.score)
-    return {**asdict(settings), "loss": loss, "score": score}
+    return {**values, "loss": loss, "score": score}

@@ -9,10 +9,10 @@ from scipy.special import digamma
 from torch import Tensor, nn
 
 from .._devices import to_device
+from .._encoding import embed, embed_batches, rows_at_once
 from .._inputs.augment import Augment
 from .._inputs.features import Features
 from .._links import Links
-from .._model import embed, embed_batches, rows_at_once
 from .objective import Objective, block_similarities
 from .sampler import Layout, Sampler
 from .seeding import private_generator

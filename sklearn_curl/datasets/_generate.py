@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state, check_scalar
 
-from .._labelled import check_labels
+from .._labelled import check_labels, places_in_class
 
 
 def make_latent_classes(
@@ -144,8 +144,7 @@ def make_groups(
     _, classes = np.unique(check_labels(y, "y"), return_inverse=True)
     rng = check_random_state(random_state)
     order = np.lexsort((rng.permutation(len(classes)), classes))
-    place_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    numbers = np.cumsum(place_in_class % size == 0) - 1
+    numbers = np.cumsum(places_in_class(classes[order]) % size == 0) - 1
     groups = np.empty_like(numbers)
     groups[order] = rng.permutation(numbers[-1] + 1)[numbers]
     return groups

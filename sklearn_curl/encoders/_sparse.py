@@ -33,11 +33,11 @@ class Bags(NamedTuple):
 
     def product_in_pieces(self, dense: Tensor) -> Tensor:
         """``self @ dense`` for a large result, which `embedding_bag` cannot write in place."""
-        if not dense.is_cpu:
+        n_rows, size = len(self.indptr) - 1, max(1, _PIECE // dense.shape[1])
+        if n_rows <= size or not dense.is_cpu:
             return self @ dense
-        result = _large_empty(len(self.indptr) - 1, dense.shape[1], dense)
-        size = max(1, _PIECE // dense.shape[1])
-        for start in range(0, len(result), size):
+        result = _large_empty(n_rows, dense.shape[1], dense)
+        for start in range(0, n_rows, size):
             indptr = self.indptr[start : start + size + 1]
             entries = slice(int(indptr[0]), int(indptr[-1]))
             piece = Bags(self.indices[entries], indptr - indptr[0], self.values[entries])

@@ -11,8 +11,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_array, check_scalar
 from sklearn.utils.extmath import safe_sparse_dot
 
+from .._ids import check_ids, id_codes
 from .._labelled import check_weights, row_chunks
-from .._rows import is_missing
 
 
 def retrieval_score(
@@ -62,20 +62,22 @@ def retrieval_score(
     if (candidates is None) != (candidate_groups is None):
         raise ValueError("Give both candidates and candidate_groups, or neither.")
     within = candidates is None
-    numbers: dict[Any, int] = {}
-    queries, query_ids = _check_rows(Z, groups, numbers, "Z", "groups")
-    pool, pool_ids = (
-        (queries, query_ids)
-        if within
-        else _check_rows(candidates, candidate_groups, numbers, "candidates", "candidate_groups")
-    )
+    queries = _unit_rows(Z, "Z")
+    query_ids = check_ids(groups, queries.shape[0])
+    if candidates is None:
+        pool, pool_ids = queries, _shared_codes(query_ids)[0]
+        query_ids = pool_ids
+    else:
+        pool = _unit_rows(candidates, "candidates")
+        pool_ids = check_ids(candidate_groups, pool.shape[0], "candidate_groups")
+        query_ids, pool_ids = _shared_codes(query_ids, pool_ids)
     if pool.shape[1] != queries.shape[1]:
         raise ValueError(
             f"Z has {queries.shape[1]} features, but candidates has {pool.shape[1]}. "
             "Embed both with the same model."
         )
     weights = check_weights(sample_weight, len(query_ids))
-    n_partners = np.bincount(pool_ids, minlength=len(numbers))[query_ids] - within
+    n_partners = np.bincount(pool_ids, minlength=query_ids.max() + 1)[query_ids] - within
     asked = np.flatnonzero((n_partners > 0) & (weights > 0))
     if not len(asked):
         raise ValueError(
@@ -109,17 +111,14 @@ def _chance_of_partner(cosines: NDArray, is_partner: NDArray, k: int) -> NDArray
     return chance
 
 
-def _check_rows(
-    Z: Any, groups: Any, numbers: dict[Any, int], name: str, groups_name: str
-) -> tuple[Any, NDArray]:
-    """Give unit rows and their groups' numbers, adding new groups to `numbers`."""
-    Z = check_array(Z, accept_sparse="csr", dtype=[np.float64, np.float32], input_name=name)
-    # Through a list, because nullable integers would be rounded to floats.
-    ids = np.asarray(groups.to_list() if hasattr(groups, "to_list") else groups, dtype=object)
-    if ids.shape != Z.shape[:1]:
-        raise ValueError(
-            f"{groups_name} has shape {ids.shape}, but needs one id for each of the "
-            f"{Z.shape[0]} rows of {name}."
-        )
-    keys = (object() if gap else id_ for id_, gap in zip(ids, is_missing(ids), strict=True))
-    return normalize(Z), np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+def _unit_rows(Z: ArrayLike, name: str) -> Any:
+    floats = [np.float64, np.float32]
+    return normalize(check_array(Z, accept_sparse="csr", dtype=floats, input_name=name))
+
+
+def _shared_codes(*sides: NDArray) -> list[NDArray]:
+    """Number the ids of all sides together. A missing id gets a number of its own."""
+    codes = id_codes(np.concatenate(sides, dtype=object))
+    missing = np.flatnonzero(codes < 0)
+    codes[missing] = codes.max() + 1 + np.arange(len(missing))
+    return np.split(codes, np.cumsum([len(side) for side in sides[:-1]], dtype=int))

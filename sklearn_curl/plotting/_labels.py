@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import cross_val_score
 from sklearn.utils import check_consistent_length, check_random_state, check_scalar, column_or_1d
 
+from .._labelled import places_in_class
 from .._mean_classifier import MeanClassifier
 from ._axes import Axes, axes_or_new, plot_with_band, pyplot, tick_at
 
@@ -169,7 +170,5 @@ class LabelCurveDisplay:
 
 def _random_ranks(codes: NDArray, rng: np.random.RandomState) -> NDArray:
     """Number the rows of each class from 0, in random order."""
-    order = np.lexsort((rng.permutation(len(codes)), codes))
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-    return ranks
+    turn = rng.permutation(len(codes))
+    return places_in_class(codes[np.argsort(turn)])[turn]

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state, gen_batches
-from sklearn.utils.extmath import row_norms
 
 from .._links import Groups
 from .._pairs import as_pairs
-from .._rows import take
+from .._rows import squared_norms, take
 from ._betting import upper_confidence_bound
 from ._checks import check_count, check_delta, check_embeddings, check_positive
 from ._independent import independent_groups
@@ -193,7 +192,7 @@ def couple_losses(Z: Any, groups: Groups, scales: NDArray) -> NDArray:
     sizes = groups.sizes
     own = np.repeat(np.arange(len(sizes)), sizes)
     sums = sparse.csr_array((np.ones(len(own)), np.arange(len(own)), groups.offsets)) @ Z
-    positive = ((Z * sums[own]).sum(axis=1) - row_norms(Z, squared=True)) / (sizes[own] - 1)
+    positive = ((Z * sums[own]).sum(axis=1) - squared_norms(Z)) / (sizes[own] - 1)
     negative = (Z * sums[own ^ 1]).sum(axis=1) / sizes[own ^ 1]
     hinge = np.maximum(0, 1 - np.outer(scales, positive - negative))
     return np.add.reduceat(hinge / (2 * sizes[own]), groups.offsets[:-1:2], axis=1)
@@ -211,7 +210,7 @@ def _into_unit_ball(embeddings: Any, max_norm: float | None) -> tuple[Any, bool]
     """Return rows no longer than 1, and whether the mean classifier has changed on the way."""
     Z = check_embeddings(embeddings, name="The embedder's output", accept_sparse=True)
     Z = (sparse.csr_array(Z) if sparse.issparse(Z) else Z).astype(np.float64)
-    norms = row_norms(Z)
+    norms = np.sqrt(squared_norms(Z))
     if max_norm is None:
         return normalize(Z), bool(np.any((norms > 0) & (abs(norms - 1) > _NORM_TOLERANCE)))
     limit = max_norm * (1 + _NORM_TOLERANCE)

@@ -1,10 +1,8 @@
 """Groups of similar rows that share neither a row nor, except by chance, a class."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from .._links import Edges, Groups, Links, ranges
+from .._links import Edges, Groups, Links, offsets_of, ranges
 
 MAX_GROUP_ROWS = 256  # more would cost time and hardly sharpen a group's mean
 
@@ -20,7 +18,7 @@ def _trim(groups: Groups, rng: np.random.RandomState) -> Groups:
     group = np.repeat(np.arange(len(groups)), groups.sizes)
     shuffled = groups.members[np.lexsort((rng.random_sample(len(group)), group))]
     sizes = np.minimum(groups.sizes, MAX_GROUP_ROWS)
-    return Groups(shuffled[ranges(groups.offsets[:-1], sizes)], np.append(0, np.cumsum(sizes)))
+    return Groups(shuffled[ranges(groups.offsets[:-1], sizes)], offsets_of(sizes))
 
 
 def _one_edge_a_component(edges: Edges, rng: np.random.RandomState) -> Groups:
@@ -28,10 +26,7 @@ def _one_edge_a_component(edges: Edges, rng: np.random.RandomState) -> Groups:
 
     Edges without a common row are not enough: in the chain a-b-c-d, a-b and c-d have one class.
     """
-    rows = edges.informative().edges
-    rows = rows[rng.permutation(len(rows))]
-    first, second = edges.items[rows].T
-    graph = sparse.coo_array((np.ones(len(rows)), (first, second)), shape=(len(edges.items),) * 2)
-    component = connected_components(graph, directed=False)[1][first]
-    kept = np.unique(component, return_index=True)[1]
-    return Groups(rows[kept].ravel(), 2 * np.arange(len(kept) + 1))
+    edges = edges.informative()
+    edges = edges.subset(rng.permutation(len(edges)))
+    kept = np.unique(edges.components(), return_index=True)[1]
+    return Groups(edges.edges[kept].ravel(), 2 * np.arange(len(kept) + 1))

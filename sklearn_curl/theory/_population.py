@@ -6,6 +6,7 @@ from scipy.linalg import eigvalsh
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from .._labelled import check_weights
+from .._links import offsets_of
 from ._checks import check_embeddings
 
 
@@ -38,7 +39,7 @@ class Population:
                 "classes. Pass rows of at least two."
             )
         self._rows = rows[np.argsort(codes, kind="stable")]
-        self._offsets = np.concatenate([[0], np.cumsum(sizes)])
+        self._offsets = offsets_of(sizes)
         self.members = np.split(self._rows, self._offsets[1:-1])
         self.weights = [mass[members] / mass[members].sum() for members in self.members]
         self.rho = np.bincount(codes, mass[rows]) / mass.sum()
