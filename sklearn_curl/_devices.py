@@ -11,7 +11,13 @@ import torch
 from torch.nn.utils.rnn import PackedSequence
 
 CPU = torch.device("cpu")
-_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "ALLOC_FAILED")
+_OUT_OF_MEMORY = (
+    "out of memory",
+    "can't allocate memory",
+    "not enough memory",
+    "ALLOC_FAILED",
+    "size calculation overflowed",
+)
 
 
 def _is_present(device: torch.device) -> bool:

@@ -14,12 +14,15 @@ from .encoders import LinearEncoder, MLPEncoder
 
 def encode(module: nn.Module, batch: Any) -> Tensor:
     """Apply an encoder. Pretrained text models are called, and pooled, as they expect."""
-    if isinstance(batch, Mapping):
-        first = next(iter(inspect.signature(module.forward).parameters.values()))
-        by_name = first.name in batch or first.kind is first.VAR_KEYWORD
-        output = module(**batch) if by_name else module(dict(batch))
-    else:
-        output = module(batch)
+    try:
+        output = _call(module, batch)
+    except IndexError as error:
+        if "index out of range in self" not in str(error):  # the words of nn.Embedding
+            raise
+        raise ValueError(
+            "X holds an id that the encoder's embedding layer lacks. Ids must run from 0 to below "
+            "its num_embeddings, and a text must not be longer than the model allows."
+        ) from error
     if isinstance(output, Mapping) and "sentence_embedding" in output:
         output = output["sentence_embedding"]
     elif isinstance(output, Mapping) and "last_hidden_state" in output:
@@ -29,6 +32,14 @@ def encode(module: nn.Module, batch: Any) -> Tensor:
         got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
         raise ValueError(f"encoder must map a batch to a tensor of shape (n, d); it gave {got}.")
     return output.float()
+
+
+def _call(module: nn.Module, batch: Any) -> Any:
+    if not isinstance(batch, Mapping):
+        return module(batch)
+    first = next(iter(inspect.signature(module.forward).parameters.values()))
+    by_name = first.name in batch or first.kind is first.VAR_KEYWORD
+    return module(**batch) if by_name else module(dict(batch))
 
 
 def rows_at_once(module: nn.Module) -> int:

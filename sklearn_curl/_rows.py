@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
-from torch import Tensor
+from torch import Tensor, bfloat16
 
 Rows = Any  # an array, a CSR matrix, a pandas or polars DataFrame, or a Stacked of one of them
 Kind = Literal["text", "vectors", "table", "images"]
@@ -65,7 +65,7 @@ def as_rows(X: Any, name: str = "X") -> Rows:
             raise ValueError(f"{name} is sparse with shape {X.shape}. Reshape it to be 2-D.")
         rows = X.tocsr()
     else:
-        rows = _as_array(X.detach().cpu() if isinstance(X, Tensor) else X, name)
+        rows = _as_array(X, name)
     if rows.shape[0] == 0:
         raise ValueError(f"{name} has no rows: found 0 sample(s), while at least 1 is required.")
     if 0 in rows.shape:
@@ -76,12 +76,16 @@ def as_rows(X: Any, name: str = "X") -> Rows:
 
 
 def _as_array(X: Any, name: str) -> np.ndarray:
+    if isinstance(X, Tensor):
+        X = (X.float() if X.dtype == bfloat16 else X).detach().cpu()  # numpy has no bfloat16
     if isinstance(X, list | tuple) and any(isinstance(row, str | bytes) for row in X):
         return np.fromiter(X, dtype=object, count=len(X))  # np.array pads all to the longest
     try:
         array = X if isinstance(X, np.memmap) else np.asarray(X)
     except ValueError as error:
-        raise ValueError(f"The rows of {name} differ in shape. Give all the same one.") from error
+        raise ValueError(
+            f"The rows of {name} differ in shape. Pad, crop or resize them to the same one."
+        ) from error
     if array.ndim == 0:
         raise TypeError(
             f"{name} must be an array, a sparse matrix, a DataFrame or a list of strings; "

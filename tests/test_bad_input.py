@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from scipy import sparse
 from sklearn.preprocessing import FunctionTransformer
 from torch import nn
@@ -138,6 +139,27 @@ def test_bad_data(fitted, rows, arguments, message):
 def test_bad_rows_to_transform(fitted, rows, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fitted.transform(rows)
+
+
+@pytest.mark.parametrize(
+    ("rows", "parameters", "message"),
+    [
+        (X, {"n_components": 10**18}, "Lower batch_size or n_components"),
+        (X[:, None], {"encoder": "linear", "augment": lambda b: b[:, :, 1:]}, "augment that crops"),
+        (12 * ["a b", "c"], {"encoder": "gru", "augment": lambda b: None}, "a PackedSequence"),
+        (GROUPS[:, None], {"encoder": nn.Sequential(nn.Embedding(9, 2), nn.Flatten())}, "an id"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_batch_that_the_encoder_cannot_take(fitted, rows, parameters, message):
+    with pytest.raises((MemoryError, ValueError), match=message):
+        fitted.set_params(**parameters).fit(rows, groups=GROUPS)
+
+
+def test_a_bfloat16_tensor_is_read_as_float32():
+    rows = torch.tensor(X, dtype=torch.bfloat16)
+    embedder = ContrastiveEmbedder(**QUICK).fit(rows, groups=GROUPS)
+    np.testing.assert_array_equal(embedder.transform(rows), embedder.transform(rows.float()))
 
 
 def test_fit_transform_refuses_pairs_before_training():

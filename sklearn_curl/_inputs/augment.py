@@ -1,6 +1,6 @@
 """The built-in corruptions of a batch. All draw from torch's generator, which a fit seeds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -19,6 +19,17 @@ def apply_own(augment: Callable[[Any], Any], batch: Any) -> Any:
         raise ValueError(
             f"augment must return the changed batch, of shape {tuple(batch.shape)}; it returned "
             f"{f'shape {shape}' if shape else type(changed).__name__}."
+        )
+    return changed
+
+
+def apply_own_to_tokens(augment: Callable[[Any], Any], batch: Any) -> Any:
+    """The same for packed sequences or a tokenizer's dict, whose lengths may change."""
+    changed = augment(batch)
+    if not isinstance(changed, Mapping if isinstance(batch, Mapping) else type(batch)):
+        raise ValueError(
+            f"augment must return the changed batch, a {type(batch).__name__}; it returned "
+            f"{type(changed).__name__}."
         )
     return changed
 

@@ -14,7 +14,14 @@ from .._devices import CPU, has_room, to_device
 from .._links import ranges
 from .._rows import Rows, chunks, take
 from ..encoders._sparse import SparseBatch
-from .augment import Augment, apply_own, drop_entries, drop_features, flip_and_shift
+from .augment import (
+    Augment,
+    apply_own,
+    apply_own_to_tokens,
+    drop_entries,
+    drop_features,
+    flip_and_shift,
+)
 
 
 class Features(ABC):
@@ -116,7 +123,9 @@ class SequenceFeatures(Features):
         batch = pack_padded_sequence(
             torch.from_numpy(padded), lengths.clip(min=1).tolist(), True, enforce_sorted=False
         )
-        return to_device(augment(batch) if callable(augment) else batch, self.device)
+        if callable(augment):
+            batch = apply_own_to_tokens(augment, batch)
+        return to_device(batch, self.device)
 
 
 class NamedFeatures(Features):
@@ -133,4 +142,4 @@ class NamedFeatures(Features):
             end = 1 + np.flatnonzero(mask.any(axis=0)).max(initial=0)
             batch = {name: a[:, :end] if a.shape == mask.shape else a for name, a in batch.items()}
         batch = to_device(batch, self.device)
-        return augment(batch) if callable(augment) else batch
+        return apply_own_to_tokens(augment, batch) if callable(augment) else batch

@@ -109,4 +109,10 @@ class Projection(nn.Module):
     def forward(self, batch: Tensor | SparseBatch) -> Tensor:
         if isinstance(batch, SparseBatch):
             return _SparseProduct.apply(self.weight, batch)
-        return batch.flatten(1) @ self.weight
+        rows = batch.flatten(1)
+        if rows.shape[1] != len(self.weight):
+            raise ValueError(
+                f"This encoder reads {len(self.weight)} values a row, but got {rows.shape[1]}. An "
+                "augment that crops needs encoder='cnn'; for others, pad back to the same size."
+            )
+        return rows @ self.weight
