@@ -36,6 +36,11 @@ class Model:
     normalize: bool
     _copies: dict[torch.device, nn.Module] = field(default_factory=dict)
 
+    @property
+    def is_cnn(self) -> bool:
+        """Whether this is the built-in CNN, which trains in ways of its own."""
+        return self.blueprint is not None and self.blueprint["name"] == "cnn"
+
     def transform(self, rows: Rows, device: torch.device, module: Any = None) -> np.ndarray:
         """Embed raw rows, a chunk at a time. ``module`` replaces the encoder, during training."""
         module = self.module_on(device) if module is None else module

@@ -44,6 +44,21 @@ def test_dense_steps_are_those_of_adamw():
     torch.testing.assert_close(ours, theirs)
 
 
+@pytest.mark.parametrize("shape", [(6, 3, 3, 3), (24, 6, 1, 1)])
+def test_kernel_steps_are_those_of_muon(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = start.clone().requires_grad_(), start.flatten(1).clone().requires_grad_()
+    optimizer = HybridOptimizer([ours], 0.1, weight_decay=0.2, muon=True)
+    reference = torch.optim.Muon([theirs], 0.1, 0.2, 0.9, adjust_lr_fn="match_rms_adamw")
+    for gradient in torch.randn(5, *shape):
+        ours.grad, theirs.grad = gradient.clone(), gradient.flatten(1).clone()
+        optimizer.step()
+        reference.step()
+    assert (ours - 0.98**5 * start).std() > 0.04
+    torch.testing.assert_close(ours.flatten(1), theirs, rtol=0, atol=0.004)  # it uses bfloat16
+
+
 def test_sparse_steps_are_adagrad_by_row():
     layer = LinearEncoder(20, 3)
     optimizer = HybridOptimizer(layer.parameters(), 0.3)

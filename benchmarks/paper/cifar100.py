@@ -10,13 +10,13 @@ from .. import tasks
 from ..common import Results, data_folder, peak_gigabytes, timed
 from .shared import arguments, embedded, fitted, show, sized
 
-SETTINGS = {
+SETTINGS = {  # chosen on a tenth of the training images; the epochs are what fits in 20 minutes
     "encoder": "cnn",
     "n_components": 128,
-    "temperature": 0.08,
-    "learning_rate": 0.004,
-    "batch_size": 400,
-    "max_epochs": 8,
+    "temperature": 0.06,
+    "learning_rate": 0.01,
+    "batch_size": 200,
+    "max_epochs": 15,
     "augment": 0.0,  # flips and shifts alone
 }
 METRICS = ["AVG-2", "AVG-5", "TOP-5", "TOP-1"]

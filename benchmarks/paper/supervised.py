@@ -6,26 +6,51 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from sklearn_curl import MeanClassifier
 from sklearn_curl.encoders import CNNEncoder, LinearEncoder
 
 
+class _KernelMuon(torch.optim.Muon):
+    """Muon for convolution kernels, as the embedder's CNN has it: flattened, and in float32."""
+
+    class _KeepFloat32(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            function = torch.clone if function is torch.Tensor.bfloat16 else function
+            return function(*args, **kwargs or {})
+
+    def __init__(self, kernels, weight_decay):
+        self.views = {kernel: kernel.detach().view(len(kernel), -1) for kernel in kernels}
+        options = {"momentum": 0.9, "adjust_lr_fn": "match_rms_adamw"}
+        super().__init__(self.views.values(), weight_decay=weight_decay, **options)
+
+    def step(self):
+        for kernel, view in self.views.items():
+            view.grad, kernel.grad = kernel.grad.flatten(1), None
+        with self._KeepFloat32():
+            super().step()
+
+
 def _train(parameters, logits_of, codes, learning_rate, batch_size, max_epochs, weight_decay=0.0):
-    """AdamW, at a rate that rises, holds, and falls to zero over the last third of the steps."""
+    """Train at a rate that rises, holds, and falls to zero over the last third of the steps."""
     rng, n_batches = np.random.default_rng(0), -(-len(codes) // batch_size)
     batches = [
         rows
         for _ in range(max_epochs)
         for rows in np.array_split(rng.permutation(len(codes)), n_batches)
     ]
-    optimizer = torch.optim.AdamW(parameters, weight_decay=weight_decay, fused=True)
+    others = [parameter for parameter in parameters if parameter.ndim <= 2]
+    optimizers = [torch.optim.AdamW(others, weight_decay=weight_decay, fused=True)]
+    if kernels := [parameter for parameter in parameters if parameter.ndim > 2]:
+        optimizers.append(_KernelMuon(kernels, weight_decay))
     for step, rows in enumerate(batches):
-        done = step / len(batches)
-        optimizer.param_groups[0]["lr"] = learning_rate * min(1, (step + 1) / 5, 3 * (1 - done))
-        optimizer.zero_grad()
+        rate = learning_rate * min(1, (step + 1) / 5, 3 * (1 - step / len(batches)))
         functional.cross_entropy(logits_of(rows), torch.from_numpy(codes[rows])).backward()
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+            optimizer.zero_grad()
 
 
 class TrainedLinear(ClassifierMixin, BaseEstimator):

@@ -17,15 +17,15 @@ from .supervised import TrainedLinear, supervised_transform
 SETTINGS = {
     "cifar100": {
         "unsupervised": cifar100.SETTINGS,
-        "supervised": {"n_components": 128, "temperature": 0.1, "learning_rate": 0.004,
-                       "batch_size": 200, "max_epochs": 4, "augment": 0.0, "weight_decay": 0.1},
+        "supervised": {"n_components": 128, "temperature": 0.1, "learning_rate": 0.01,
+                       "batch_size": 200, "max_epochs": 15, "augment": 0.0, "weight_decay": 0.1},
         "TR": {"temperature": 0.05, "learning_rate": 0.01, "batch_size": 500, "max_epochs": 20},
     },
     "wiki-articles": {
         "unsupervised": {"preprocessor": "words", "n_components": 256, "temperature": 0.06,
                          "learning_rate": 2, "batch_size": 4000, "max_epochs": 4, "augment": 0.2},
         "supervised": {"n_components": 256, "temperature": 0.06, "learning_rate": 0.01,
-                       "batch_size": 4000, "max_epochs": 2, "augment": 0.2},
+                       "batch_size": 4000, "max_epochs": 4, "augment": 0.2},
         "TR": {"temperature": 0.06, "learning_rate": 0.001, "batch_size": 2000, "max_epochs": 1},
     },
 }

@@ -21,7 +21,7 @@ SETTINGS = {
                       "batch_size": 1000, "max_epochs": 2, "augment": 0.2},
     "imdb": {"n_components": 128, "temperature": 0.15, "learning_rate": 3,
              "batch_size": 1000, "max_epochs": 1, "augment": 0.1},
-    "cifar100": {"n_components": 128, "temperature": 0.08, "learning_rate": 0.004,
+    "cifar100": {"n_components": 128, "temperature": 0.06, "learning_rate": 0.01,
                  "batch_size": 200, "max_epochs": 2, "augment": 0.0,
                  "encoder_params": {"widths": (16, 32, 64)}},
 }

@@ -55,7 +55,6 @@ class ContrastiveNet(NeuralNet):
         objective: Objective,
         learning_rate: float,
         *,
-        weight_decay: float,
         callbacks: Iterable[Any],
         team: Team,
         **parameters: Any,
@@ -66,7 +65,8 @@ class ContrastiveNet(NeuralNet):
             objective,
             HybridOptimizer,
             learning_rate,
-            optimizer__weight_decay=weight_decay,
+            optimizer__weight_decay=0.1 if model.is_cnn else 0.0,
+            optimizer__muon=model.is_cnn,
             callbacks=copy.deepcopy(callbacks),
             train_split=None,
             **parameters,
@@ -111,9 +111,8 @@ class ContrastiveNet(NeuralNet):
 
     def _mixes_precision(self) -> bool:
         """bfloat16 needs no loss scaling. It pays for convolutions; the loss stays in float32."""
-        is_cnn = (self.model.blueprint or {}).get("name") == "cnn"
-        on_cuda = self.device.type == "cuda"
-        return is_cnn and on_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        pays = self.model.is_cnn and self.device.type == "cuda"
+        return pays and torch.cuda.is_bf16_supported(including_emulation=False)
 
     def train_epoch(
         self, batches: Iterable[tuple[Any, Target]], n_steps: int, pace: Callable[[int], float]

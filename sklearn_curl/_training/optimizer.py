@@ -1,4 +1,4 @@
-"""One optimiser for dense and sparse gradients."""
+"""One optimiser for dense gradients, sparse ones and the kernels of convolutions."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -18,13 +18,19 @@ class HybridOptimizer(torch.optim.Optimizer):
     accumulators start as after a few typical steps: from zero, a word seen once would take a
     full step, and memorise its text.
 
+    With ``muon``, convolution kernels take the steps of `torch.optim.Muon`, scaled to the size of
+    AdamW's. That class takes no kernels, and computes in bfloat16, which most CPUs emulate.
+
     ``pace`` multiplies the learning rate, for a schedule that leaves ``lr`` to the user.
     """
 
     pace = 1.0
 
-    def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.0) -> None:
-        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "betas": (0.9, 0.99)})
+    def __init__(
+        self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.0, muon: bool = False
+    ) -> None:
+        defaults = {"lr": lr, "weight_decay": weight_decay, "betas": (0.9, 0.99), "muon": muon}
+        super().__init__(params, defaults)
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -33,13 +39,27 @@ class HybridOptimizer(torch.optim.Optimizer):
         for group in self.param_groups:
             lr = group["lr"] * self.pace
             updated = [p for p in group["params"] if p.grad is not None]
-            dense = [p for p in updated if not p.grad.is_sparse]
+            rows_lr = lr if all(p.grad.is_sparse for p in updated) else lr * _SPARSE_GAIN
+            others = []
             for parameter in updated:
                 if parameter.grad.is_sparse:
-                    self._step_rows(parameter, lr * _SPARSE_GAIN if dense else lr)
-            if dense:
-                self._step_dense(dense, lr, group)
+                    self._step_rows(parameter, rows_lr)
+                elif group["muon"] and parameter.ndim > 2:
+                    self._step_kernel(parameter, lr, group)
+                else:
+                    others.append(parameter)
+            if others:
+                self._step_dense(others, lr, group)
         return loss
+
+    def _step_kernel(self, kernel: Any, lr: float, group: dict[str, Any]) -> None:
+        state, momentum = self.state[kernel], group["betas"][0]
+        if not state:
+            state["mean"] = torch.zeros_like(kernel)
+        state["mean"].lerp_(kernel.grad, 1 - momentum)
+        direction = _orthogonalized(kernel.grad.lerp(state["mean"], momentum).flatten(1))
+        kernel.mul_(1 - lr * group["weight_decay"])
+        kernel.sub_(direction.reshape(kernel.shape), alpha=0.2 * lr * max(direction.shape) ** 0.5)
 
     def _step_rows(self, parameter: Any, lr: float) -> None:
         rows, values = touched_rows(parameter.grad)
@@ -73,6 +93,18 @@ class HybridOptimizer(torch.optim.Optimizer):
             eps=1e-8,
             maximize=False,
         )
+
+
+def _orthogonalized(matrix: Tensor) -> Tensor:
+    """Bring the singular values near 1, by Muon's five Newton-Schulz steps (Jordan et al. 2024)."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalized(matrix.T).T
+    matrix = matrix / torch.linalg.vector_norm(matrix).clamp(min=1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
+    return matrix
 
 
 def touched_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:

@@ -55,7 +55,6 @@ class Run:
             model,
             problem.objective(settings),
             settings.learning_rate,
-            weight_decay=0.1 if settings.encoder == "cnn" else 0.0,
             callbacks=callbacks,
             team=problem.team,
             device=problem.device,

@@ -102,7 +102,7 @@ def first_guess(
     n_components = 256 if is_sparse else 128 if n_rows > 2000 else 64
     if encoder == "linear":
         n_components = min(n_components, n_features(features))
-    learning_rate = {"mlp": 0.01, "gru": 0.001}.get(encoder, 0.003)
+    learning_rate = {"mlp": 0.01, "cnn": 0.01, "gru": 0.001}.get(encoder, 0.003)
     if is_sparse and encoder == "linear":
         learning_rate = 1.0
     if is_pretrained:

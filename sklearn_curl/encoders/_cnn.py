@@ -10,7 +10,8 @@ class CNNEncoder(nn.Module):
     """A small residual network for images (n, channels, height, width) or signals.
 
     Each stage is a convolution, a pooling that halves the size and, after the first stage, a
-    residual convolution. The last stage is pooled over all positions, so any size works.
+    residual convolution. The last is widened threefold and pooled over all positions, so any size
+    works.
 
     Parameters
     ----------
@@ -51,12 +52,12 @@ class CNNEncoder(nn.Module):
             self.stages.append(_convolution(before, width, kernel, pool))
             if not is_first:
                 self.stages.append(_Residual(_convolution(width, width, kernel)))
-        self.stages.append(_convolution(widths[-1], 2 * widths[-1], kernel))
+        self.stages.append(_convolution(widths[-1], 3 * widths[-1], (1, 1)))
         # Pooled activations are all positive: uncentred, every image would start out alike.
         self.head = nn.Sequential(
-            nn.BatchNorm1d(2 * widths[-1]),
+            nn.BatchNorm1d(3 * widths[-1]),
             nn.Dropout(dropout),
-            nn.Linear(2 * widths[-1], n_components),
+            nn.Linear(3 * widths[-1], n_components),
         )
 
     def forward(self, batch: Tensor) -> Tensor:
