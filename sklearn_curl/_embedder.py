@@ -81,8 +81,9 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     temperature : float or "auto", default="auto"
         What similarities are divided by. Many hidden classes call for a low one.
     learning_rate : float or "auto", default="auto"
-        AdamW's rate. For a linear encoder of sparse input or text, the longest step that a
-        feature's vector takes; these start at length 1.
+        AdamW's rate; the CNN's kernels take Muon's steps, of the same size. For a linear encoder
+        of sparse input or text, the longest step that a feature's vector takes; these start at
+        length 1.
     batch_size : int or "auto", default="auto"
         Rows in a batch.
     max_epochs : int or "auto", default="auto"

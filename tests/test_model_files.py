@@ -18,7 +18,7 @@ from sklearn_curl import ContrastiveEmbedder, MeanClassifier
 from sklearn_curl._base import FORMAT
 from sklearn_curl.datasets import make_latent_classes
 from sklearn_curl.encoders import MLPEncoder
-from tests.models.generate import FOLDER, GROUPS, fit, inputs, output
+from tests.models.generate import FOLDER, GROUPS, encoders, fit, inputs, output
 
 INPUTS = inputs()
 X, y, groups = make_latent_classes(200, nuisance_spread=1.0, random_state=0)
@@ -62,6 +62,16 @@ def test_files_of_every_format_give_their_outputs(name, file_format):
     assert_allclose(output(estimator, INPUTS[name]), np.load(path.with_suffix(".npy")), atol=1e-5)
     if name == "streamed":
         assert len(estimator.partial_fit(INPUTS[name], groups=GROUPS).history_) == 2
+
+
+@pytest.mark.parametrize("file_format", range(1, FORMAT + 1))
+@pytest.mark.parametrize("name", encoders())
+def test_encoders_passed_as_instances_go_on_loading(name, file_format):
+    path = FOLDER / f"format-{file_format}" / f"{name}.pickle"
+    new, batch = encoders()[name]
+    old = pickle.loads(path.read_bytes())
+    assert_allclose(old(batch).detach(), np.load(path.with_suffix(".npy")), atol=1e-5)
+    assert not [n for n in names_in(pickle.dumps(new)) if "sklearn_curl" in n and "._" in n]
 
 
 @pytest.mark.parametrize("name", [*INPUTS, "tuned"])

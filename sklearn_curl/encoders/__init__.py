@@ -3,6 +3,8 @@
 The keyword-only arguments of each are the keys that ``encoder_params`` takes for it.
 """
 
+# An instance that a user passes in is pickled as it is, so none holds one of a private class.
+
 from ._cnn import CNNEncoder
 from ._gru import GRUEncoder
 from ._vectors import LinearEncoder, MLPEncoder

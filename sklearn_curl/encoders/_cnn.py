@@ -1,6 +1,7 @@
 """A convolutional encoder for images and signals."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +35,8 @@ class CNNEncoder(nn.Module):
     torch.Size([5, 8])
     """
 
+    __module__ = "sklearn_curl.encoders"
+
     def __init__(
         self,
         n_channels: int,
@@ -46,13 +49,12 @@ class CNNEncoder(nn.Module):
         super().__init__()
         self.signal = signal
         kernel, pool = ((1, 7), (1, 2)) if signal else ((3, 3), (2, 2))
-        self.stages = nn.Sequential()
-        for before, width in zip([n_channels, *widths], widths, strict=False):
-            is_first = not self.stages
+        self.first = _convolution(n_channels, widths[0], kernel, pool)
+        self.stages, self.residuals = nn.ModuleList(), nn.ModuleList()
+        for before, width in pairwise(widths):
             self.stages.append(_convolution(before, width, kernel, pool))
-            if not is_first:
-                self.stages.append(_Residual(_convolution(width, width, kernel)))
-        self.stages.append(_convolution(widths[-1], 3 * widths[-1], (1, 1)))
+            self.residuals.append(_convolution(width, width, kernel))
+        self.last = _convolution(widths[-1], 3 * widths[-1], (1, 1))
         # Pooled activations are all positive: uncentred, every image would start out alike.
         self.head = nn.Sequential(
             nn.BatchNorm1d(3 * widths[-1]),
@@ -63,17 +65,11 @@ class CNNEncoder(nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         """Embed a batch of images or signals, channels first."""
         images = batch[:, :, None] if self.signal else batch
-        maps = self.stages(images.contiguous(memory_format=torch.channels_last))
-        return self.head(maps.mean(dim=(2, 3)))
-
-
-class _Residual(nn.Module):
-    def __init__(self, branch: nn.Module) -> None:
-        super().__init__()
-        self.branch = branch
-
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps + self.branch(maps)
+        maps = self.first(images.contiguous(memory_format=torch.channels_last))
+        for stage, residual in zip(self.stages, self.residuals, strict=True):
+            maps = stage(maps)
+            maps = maps + residual(maps)
+        return self.head(self.last(maps).mean(dim=(2, 3)))
 
 
 def _convolution(

@@ -31,6 +31,8 @@ class GRUEncoder(nn.Module):
     torch.Size([2, 8])
     """
 
+    __module__ = "sklearn_curl.encoders"
+
     def __init__(
         self, n_tokens: int, n_components: int, *, width: int = 128, dropout: float = 0.0
     ) -> None:

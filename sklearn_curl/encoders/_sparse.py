@@ -1,4 +1,4 @@
-"""A linear layer for sparse rows, whose gradient covers the touched weights only."""
+"""The product of sparse rows and weights, whose gradient covers the touched weights only."""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 _PIECE = 2**20  # values; a tensor of this size comes from memory that is in use already
 
 
-def _large_empty(n_rows: int, n_columns: int, like: Tensor) -> Tensor:
+def large_empty(n_rows: int, n_columns: int, like: Tensor) -> Tensor:
     """numpy asks the system for huge pages and torch does not, which costs it many page faults."""
     if like.is_cpu and like.dtype == torch.float32 and n_rows * n_columns > _PIECE:
         return torch.from_numpy(np.empty((n_rows, n_columns), np.float32))
@@ -36,7 +36,7 @@ class Bags(NamedTuple):
         n_rows, size = len(self.indptr) - 1, max(1, _PIECE // dense.shape[1])
         if n_rows <= size or not dense.is_cpu:
             return self @ dense
-        result = _large_empty(n_rows, dense.shape[1], dense)
+        result = large_empty(n_rows, dense.shape[1], dense)
         for start in range(0, n_rows, size):
             indptr = self.indptr[start : start + size + 1]
             entries = slice(int(indptr[0]), int(indptr[-1]))
@@ -85,7 +85,9 @@ def row_gradient(rows: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
     )
 
 
-class _SparseProduct(torch.autograd.Function):
+class SparseProduct(torch.autograd.Function):
+    """``batch @ weight``, with a sparse gradient."""
+
     @staticmethod
     def forward(ctx: Any, weight: Tensor, batch: SparseBatch) -> Tensor:
         ctx.batch, ctx.shape = batch, weight.shape
@@ -95,24 +97,3 @@ class _SparseProduct(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         values = ctx.batch.columns.product_in_pieces(gradient.contiguous())
         return row_gradient(ctx.batch.touched, values, ctx.shape), None
-
-
-class Projection(nn.Module):
-    """``x @ weight``, for a dense batch or a `SparseBatch`."""
-
-    def __init__(self, n_features: int, n_outputs: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(_large_empty(n_features, n_outputs, like=torch.empty(0)))
-        bound = (3 / n_outputs) ** 0.5  # keeps lengths and angles, on average
-        nn.init.uniform_(self.weight, -bound, bound)
-
-    def forward(self, batch: Tensor | SparseBatch) -> Tensor:
-        if isinstance(batch, SparseBatch):
-            return _SparseProduct.apply(self.weight, batch)
-        rows = batch.flatten(1)
-        if rows.shape[1] != len(self.weight):
-            raise ValueError(
-                f"This encoder reads {len(self.weight)} values a row, but got {rows.shape[1]}. An "
-                "augment that crops needs encoder='cnn'; for others, pad back to the same size."
-            )
-        return rows @ self.weight

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
-from ._sparse import Projection, SparseBatch
+from ._sparse import SparseBatch, SparseProduct, large_empty
 
 
-class LinearEncoder(Projection):
+class LinearEncoder(nn.Module):
     """``f(x) = x @ weight``, starting as a random projection that keeps lengths on average.
 
     Parameters
@@ -30,8 +31,25 @@ class LinearEncoder(Projection):
     torch.Size([5, 8])
     """
 
+    __module__ = "sklearn_curl.encoders"
+
     def __init__(self, n_features: int, n_components: int) -> None:
-        super().__init__(n_features, n_components)
+        super().__init__()
+        self.weight = nn.Parameter(large_empty(n_features, n_components, like=torch.empty(0)))
+        bound = (3 / n_components) ** 0.5
+        nn.init.uniform_(self.weight, -bound, bound)
+
+    def forward(self, batch: Tensor | SparseBatch) -> Tensor:
+        """Embed a batch of shape (n, n_features)."""
+        if isinstance(batch, SparseBatch):
+            return SparseProduct.apply(self.weight, batch)
+        rows = batch.flatten(1)
+        if rows.shape[1] != len(self.weight):
+            raise ValueError(
+                f"This encoder reads {len(self.weight)} values a row, but got {rows.shape[1]}. An "
+                "augment that crops needs encoder='cnn'; for others, pad back to the same size."
+            )
+        return rows @ self.weight
 
 
 class MLPEncoder(nn.Module):
@@ -56,6 +74,8 @@ class MLPEncoder(nn.Module):
     torch.Size([5, 8])
     """
 
+    __module__ = "sklearn_curl.encoders"
+
     def __init__(
         self,
         n_features: int,
@@ -65,7 +85,7 @@ class MLPEncoder(nn.Module):
         dropout: float = 0.2,
     ) -> None:
         super().__init__()
-        self.first = Projection(n_features, widths[0])
+        self.first = LinearEncoder(n_features, widths[0])
         self.bias = nn.Parameter(self.first.weight.new_zeros(widths[0]))
         self.rest = nn.Sequential()
         for width, next_width in zip(widths, [*widths[1:], n_components], strict=True):

@@ -10,11 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
 from sklearn import config_context
+from torch.nn.utils.rnn import pack_sequence
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier
 from sklearn_curl._base import FORMAT
+from sklearn_curl.encoders import CNNEncoder, GRUEncoder, LinearEncoder, MLPEncoder
 
 FOLDER = Path(__file__).parent
 GROUPS = np.arange(48) // 2
@@ -64,6 +67,17 @@ def output(estimator, X):
     return estimator.transform(X) if hasattr(estimator, "transform") else estimator.predict_proba(X)
 
 
+def encoders():
+    """The built-in encoders as a user would pass them in, each with a batch."""
+    waves = torch.arange(96.0).sin()
+    return {
+        "LinearEncoder": (LinearEncoder(6, 3), waves.view(-1, 6)),
+        "MLPEncoder": (MLPEncoder(6, 3, widths=[5, 4]), waves.view(-1, 6)),
+        "CNNEncoder": (CNNEncoder(3, 3, widths=[2, 3]), waves.view(2, 3, 4, 4)),
+        "GRUEncoder": (GRUEncoder(5, 3, width=4), pack_sequence(torch.arange(5).split(3))),
+    }
+
+
 if __name__ == "__main__":
     folder = FOLDER / f"format-{FORMAT}"
     folder.mkdir(exist_ok=True)
@@ -71,3 +85,6 @@ if __name__ == "__main__":
         estimator = fit(name, X)
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator, protocol=4))
         np.save(folder / f"{name}.npy", output(estimator, X))
+    for name, (encoder, batch) in encoders().items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(encoder.eval(), protocol=4))
+        np.save(folder / f"{name}.npy", encoder(batch).detach().numpy())
