@@ -69,6 +69,15 @@ def find_device(device: str | torch.device, *, or_cpu: bool = False) -> torch.de
     )
 
 
+def computes_in_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has bfloat16. Where it is emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot tell
+    has_kernels = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    return device.type == "cpu" and bool(has_kernels and capabilities.get("avx512_bf16"))
+
+
 def to_device(value: Any, device: torch.device) -> Any:
     """Move arrays, tensors and containers of them, without making the host wait for a GPU."""
     if isinstance(value, np.ndarray):

@@ -52,6 +52,21 @@ def test_trains_and_then_predicts_the_same_on_the_cpu(case, device):
     assert_allclose(on_cpu.transform(rows), fitted.transform(rows), atol=0.01)
 
 
+def test_the_cnn_trains_alike_in_bfloat16_and_float32(monkeypatch):
+    def losses(has_bfloat16):
+        monkeypatch.setattr(
+            "sklearn_curl._training.net.computes_in_bfloat16", lambda device: has_bfloat16
+        )
+        rows, parameters = CASES["image"]
+        fitted = embedder("cpu", **parameters).fit(rows, groups=groups)
+        assert {weight.dtype for weight in fitted.encoder_.parameters()} == {torch.float32}
+        return [epoch["train_loss"] for epoch in fitted.history_]
+
+    mixed, full = losses(True), losses(False)
+    assert mixed != full
+    assert_allclose(mixed, full, rtol=0.03)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_tunes_and_checkpoints(device, tmp_path):
     estimator = ContrastiveEmbedder(8, encoder="linear", device=device, checkpoint=tmp_path)

@@ -7,10 +7,10 @@ import joblib
 import numpy as np
 
 from .. import tasks
-from ..common import Results, data_folder, peak_gigabytes, timed
-from .shared import arguments, embedded, fitted, show, sized
+from ..common import Results, data_folder, parser, peak_gigabytes, timed
+from .shared import embedded, fitted, show, sized
 
-SETTINGS = {  # chosen on a tenth of the training images; the epochs are what fits in 20 minutes
+SETTINGS = {  # chosen on a tenth of the training images; the epochs take 20 minutes on older cores
     "encoder": "cnn",
     "n_components": 128,
     "temperature": 0.06,
@@ -22,9 +22,9 @@ SETTINGS = {  # chosen on a tenth of the training images; the epochs are what fi
 METRICS = ["AVG-2", "AVG-5", "TOP-5", "TOP-1"]
 
 
-def trained(args):
+def trained(args, **changes):
     """Return the run's row and the file of its embeddings, after training if that is needed."""
-    settings = sized(SETTINGS, args)
+    settings = sized(SETTINGS | changes, args)
     folder = args.results / f"cifar100-{joblib.hash(settings)[:8]}"
 
     def run(settings):
@@ -44,7 +44,10 @@ def trained(args):
 
 
 def main(argv=None):
-    row, _ = trained(arguments(__doc__, argv))
+    options = parser(__doc__)
+    options.add_argument("--epochs", type=int, default=SETTINGS["max_epochs"])
+    args = options.parse_args(argv)
+    row, _ = trained(args, max_epochs=args.epochs)
     show([row], digits=2)
 
 

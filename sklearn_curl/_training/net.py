@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from skorch.callbacks import (
 from skorch.history import History
 from torch import Tensor, nn
 
+from .._devices import computes_in_bfloat16
 from .._encoding import encode
 from .._model import Model
 from .._rows import as_rows
@@ -100,7 +101,7 @@ class ContrastiveNet(NeuralNet):
 
     def train_step_single(self, batch: tuple[Any, Target], **fit_params: Any) -> dict[str, Tensor]:
         inputs, target = batch
-        with torch.autocast("cuda", torch.bfloat16) if self._mixes_precision() else nullcontext():
+        with self._precision():
             raw = encode(self.module_, inputs)
         loss = self.criterion_(self.team.gather(raw, target.counts), target.layout)
         loss.backward()
@@ -109,10 +110,11 @@ class ContrastiveNet(NeuralNet):
         self.team.sum_gradients(self.module_)
         return {"loss": loss.detach(), "y_pred": raw.detach()}
 
-    def _mixes_precision(self) -> bool:
+    def _precision(self) -> AbstractContextManager[Any]:
         """bfloat16 needs no loss scaling. It pays for convolutions; the loss stays in float32."""
-        pays = self.model.is_cnn and self.device.type == "cuda"
-        return pays and torch.cuda.is_bf16_supported(including_emulation=False)
+        if self.model.is_cnn and computes_in_bfloat16(self.device):
+            return torch.autocast(self.device.type, torch.bfloat16)
+        return nullcontext()
 
     def train_epoch(
         self, batches: Iterable[tuple[Any, Target]], n_steps: int, pace: Callable[[int], float]
