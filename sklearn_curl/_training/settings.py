@@ -98,8 +98,9 @@ def first_guess(
     is_sparse, n_rows = isinstance(features, SparseFeatures), links.n_anchors
     is_pretrained = isinstance(features, NamedFeatures)
     is_deep = encoder in {"cnn", "gru", "own"}
+    is_small = n_rows <= 2000
 
-    n_components = 256 if is_sparse else 128 if n_rows > 2000 else 64
+    n_components = 256 if is_sparse else 64 if is_small else 128
     if encoder == "linear":
         n_components = min(n_components, n_features(features))
     learning_rate = {"mlp": 0.01, "cnn": 0.01, "gru": 0.001}.get(encoder, 0.003)
@@ -121,9 +122,12 @@ def first_guess(
     n_steps = -(-n_rows // batch_size)
     max_epochs = int(np.clip(min(n_rows_at_most / n_rows, max(15, 600 / n_steps)), 3, 90))
 
+    # At a low temperature a CNN memorises a few rows, and trials near it then look alike.
+    is_sharp = is_sparse or is_pretrained or encoder == "gru" or (encoder == "cnn" and not is_small)
+
     guesses: dict[str, Any] = {
         "n_components": n_components,
-        "temperature": 0.125 if is_sparse or encoder in {"cnn", "gru"} or is_pretrained else 0.32,
+        "temperature": 0.125 if is_sharp else 0.32,
         "learning_rate": learning_rate,
         "batch_size": batch_size,
         "max_epochs": max_epochs,
