@@ -73,7 +73,7 @@ def computes_in_bfloat16(device: torch.device) -> bool:
     """Whether the hardware has bfloat16. Where it is emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot tell
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot tell
     has_kernels = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
     return device.type == "cpu" and bool(has_kernels and capabilities.get("avx512_bf16"))
 
