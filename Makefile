@@ -4,6 +4,9 @@ PYTHON ?= python3
 PYTEST_ARGS ?=
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
+# pip compiles nothing here, so without this every process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint docs
 
 demo: .venv-demo/installed
