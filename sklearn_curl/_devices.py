@@ -99,6 +99,11 @@ def to_device(value: Any, device: torch.device) -> Any:
     return value
 
 
+def to_numpy(tensor: torch.Tensor) -> np.ndarray:
+    """Bring a tensor to the host. numpy has no bfloat16, so that becomes float32."""
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().cpu().numpy()
+
+
 def has_room(device: torch.device, n_bytes: int) -> bool:
     """Whether data of this size may stay on a GPU, leaving most of it free for training."""
     return device.type == "cuda" and n_bytes < torch.cuda.mem_get_info(device)[0] / 3

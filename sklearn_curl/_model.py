@@ -10,7 +10,7 @@ import torch
 from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
-from ._devices import CPU, advice_on_memory, to_device
+from ._devices import CPU, advice_on_memory, to_device, to_numpy
 from ._encoding import embed_batches, rows_at_once
 from ._inputs.reader import Reader
 from ._rows import Rows, chunks
@@ -121,10 +121,6 @@ def blueprint_of(name: str, **given: Any) -> dict[str, Any]:
 
 def build(blueprint: dict[str, Any]) -> nn.Module:
     return ENCODERS[blueprint["name"]](**blueprint["arguments"])
-
-
-def to_numpy(tensor: Tensor) -> np.ndarray:
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach().cpu().numpy()
 
 
 def to_tensor(array: np.ndarray) -> Tensor:

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
-from torch import Tensor, bfloat16
+from torch import Tensor
+
+from ._devices import to_numpy
 
 Rows = Any  # an array, a CSR matrix, a pandas or polars DataFrame, or a Stacked of one of them
 Kind = Literal["text", "vectors", "table", "images"]
@@ -76,12 +78,11 @@ def as_rows(X: Any, name: str = "X") -> Rows:
 
 
 def _as_array(X: Any, name: str) -> np.ndarray:
-    if isinstance(X, Tensor):
-        X = (X.float() if X.dtype == bfloat16 else X).detach().cpu()  # numpy has no bfloat16
     if isinstance(X, list | tuple) and any(isinstance(row, str | bytes) for row in X):
         return np.fromiter(X, dtype=object, count=len(X))  # np.array pads all to the longest
+    values = to_numpy(X) if isinstance(X, Tensor) else X
     try:
-        array = X if isinstance(X, np.memmap) else np.asarray(X)
+        array = values if isinstance(values, np.memmap) else np.asarray(values)
     except ValueError as error:
         raise ValueError(
             f"The rows of {name} differ in shape. Pad, crop or resize them to the same one."

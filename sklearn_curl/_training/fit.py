@@ -5,8 +5,8 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-from .._devices import CPU, advice_on_memory
-from .._model import Model, map_arrays, to_numpy, to_tensor
+from .._devices import CPU, advice_on_memory, to_numpy
+from .._model import Model, map_arrays, to_tensor
 from .._options import is_auto
 from .problem import Problem
 from .run import Run
