@@ -1,6 +1,7 @@
 """Saved estimators are plain, small, and go on loading."""
 
 import io
+import json
 import pickle
 from functools import cache
 
@@ -19,6 +20,7 @@ from sklearn_curl._base import FORMAT
 from sklearn_curl.datasets import make_latent_classes
 from sklearn_curl.encoders import MLPEncoder
 from tests.models.generate import FOLDER, GROUPS, encoders, fit, inputs, output
+from tests.models.generate_fits import cases, fitted_attributes
 
 INPUTS = inputs()
 X, y, groups = make_latent_classes(200, nuisance_spread=1.0, random_state=0)
@@ -62,6 +64,24 @@ def test_files_of_every_format_give_their_outputs(name, file_format):
     assert_allclose(output(estimator, INPUTS[name]), np.load(path.with_suffix(".npy")), atol=1e-5)
     if name == "streamed":
         assert len(estimator.partial_fit(INPUTS[name], groups=GROUPS).history_) == 2
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("file_format", range(1, FORMAT + 1))
+@pytest.mark.parametrize("name", cases())
+def test_files_of_every_format_keep_their_attributes_and_train_on(name, file_format):
+    path = FOLDER / f"format-{file_format}" / f"{name}.pickle"
+    rows, ids, _ = cases()[name]
+    embedder, saved = pickle.loads(path.read_bytes()), np.load(path.with_suffix(".npy"))
+    assert_allclose(embedder.transform(rows), saved, atol=1e-5)
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert_equal({key: fitted_attributes(embedder)[key] for key in expected}, expected)
+    assert bool(embedder.trials_) == (name == "tuned")
+
+    embedder.set_params(warm_start=True, validation_fraction=0, learning_rate=1e-3)
+    embedder.fit(rows, groups=ids)
+    assert len(embedder.history_) == len(expected["history_"]) + 2
+    assert 0 < np.abs(embedder.transform(rows) - saved).mean() < 0.05
 
 
 @pytest.mark.parametrize("file_format", range(1, FORMAT + 1))
