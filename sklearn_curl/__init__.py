@@ -1,10 +1,13 @@
 """Contrastive representation learning from similar pairs, for scikit-learn."""
 
+import importlib
+from types import ModuleType
+
+from ._data.pairs import SimilarPairs
 from ._embedder import ContrastiveEmbedder
 from ._mean_classifier import MeanClassifier
-from ._pairs import SimilarPairs
+from ._utils.warnings import NoSimilarityWarning, NothingLearnedWarning
 from ._version import __version__ as __version__
-from ._warnings import NoSimilarityWarning, NothingLearnedWarning
 
 __all__ = [
     "ContrastiveEmbedder",
@@ -13,3 +16,10 @@ __all__ = [
     "NothingLearnedWarning",
     "SimilarPairs",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import a public module when it is first used, since some of them load torch."""
+    if name not in {"datasets", "encoders", "losses", "metrics", "plotting", "theory"}:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")

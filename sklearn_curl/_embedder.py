@@ -1,33 +1,36 @@
 """ContrastiveEmbedder: the scikit-learn contract."""
 
-import copy
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import torch
 from joblib import Memory
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
-from torch import nn
 
-from ._base import LastingEstimator, forget_fit, unchanged_on_error
-from ._devices import find_device
-from ._options import Options
-from ._pairs import SimilarPairs
-from ._rows import Rows, as_rows, take
-from ._similarity import check_like_pairs, find_evidence, warn_if_guessed
-from ._training.fit import Fit, fit, fit_chunk
-from ._training.problem import Problem, augmentation
-from ._training.settings import as_parameters
-from ._training.storage import Checkpoint, cached
-from ._training.team import Team, own_device
-from ._training.validation import Validator
-from ._warnings import NothingLearnedWarning
+from ._data.pairs import SimilarPairs
+from ._data.rows import Rows, as_rows, take
+from ._inference import embed, module_of
+from ._model.estimator import LastingEstimator, forget_fit, unchanged_on_error
+from ._model.format import Record, pack, unpack
+from ._model.result import FitResult
+from ._training.supervision import check_like_pairs, find_supervision, warn_if_guessed
+from ._utils.dependencies import require
+from ._utils.warnings import NothingLearnedWarning
+
+if TYPE_CHECKING:
+    import torch
+    from torch import nn
+
+    from ._training.data import TrainingData
+
+_HYPERPARAMETERS = ("n_components", "temperature", "learning_rate", "batch_size", "max_epochs")
 
 
 class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LastingEstimator):
@@ -78,6 +81,10 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         :class:`NoSimilarityWarning`.
     normalize : bool, default=True
         Whether embeddings have unit length. False, with ``temperature=1``, is the paper's loss.
+    weight_bits : {"auto", 32, 8, 4, 2}, default="auto"
+        The precision of the table of weights that text or sparse rows are looked up in. It is
+        rounded once, at the end of `fit`, so a loaded model equals the fitted one. "auto" gives a
+        larger table fewer bits. Dense input, `partial_fit` and ``warm_start`` keep 32.
     temperature : float or "auto", default="auto"
         What similarities are divided by. Many hidden classes call for a low one.
     learning_rate : float or "auto", default="auto"
@@ -132,7 +139,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     validation_score_ : float
         `score` on the held-out groups, before they were trained on. NaN if there were none.
     encoder_ : torch.nn.Module
-        The trained encoder, on the CPU. It takes preprocessed batches.
+        The trained encoder, on the CPU. It takes preprocessed batches. It is built when first
+        asked for, with a rounded table expanded to float32.
     n_features_in_ : int
         The number of columns seen in `fit`. Not set for text.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -152,6 +160,12 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     __metadata_request__fit: ClassVar = {"groups": True, "pairs": True}
     __metadata_request__partial_fit: ClassVar = {"groups": True, "pairs": True}
     __metadata_request__score: ClassVar = {"groups": True}
+    _fit_attributes = (
+        *(f"{name}_" for name in _HYPERPARAMETERS),
+        *("best_params_", "trials_", "history_", "validation_score_", "_fit"),
+    )
+
+    n_components_: int
 
     def __init__(
         self,
@@ -167,6 +181,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         preprocessor: Any = "auto",
         similarity: str = "auto",
         normalize: bool = True,
+        weight_bits: int | str = "auto",
         temperature: float | str = "auto",
         learning_rate: float | str = "auto",
         batch_size: int | str = "auto",
@@ -191,6 +206,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         self.preprocessor = preprocessor
         self.similarity = similarity
         self.normalize = normalize
+        self.weight_bits = weight_bits
         self.temperature = temperature
         self.learning_rate = learning_rate
         self.batch_size = batch_size
@@ -227,8 +243,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         """
         with unchanged_on_error(self):
             previous = vars(self).get("_fit") if self.warm_start else None
-            problem = self._problem(X, y, groups, pairs, previous, "fit")
-            self._keep(self._train(problem, previous), problem.options)
+            data = self._prepare(X, y, groups, pairs, previous, "fit")
+            self._keep(_training("fit").train(self, data, previous))
             if not self._fit.found_signal:
                 warnings.warn(
                     "Held-out rows found their partners no better than chance, so the encoder was "
@@ -265,8 +281,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         """
         with unchanged_on_error(self):
             previous = vars(self).get("_fit")
-            problem = self._problem(X, y, groups, pairs, previous, "partial_fit")
-            self._keep(fit_chunk(problem, previous), problem.options)
+            data = self._prepare(X, y, groups, pairs, previous, "partial_fit")
+            self._keep(_training("partial_fit").train_on_chunk(data, previous))
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -284,8 +300,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         """
         _refuse_pairs(X)
         check_is_fitted(self)
-        rows = self._checked(as_rows(X))
-        return self._fit.model.transform(rows, own_device(find_device(self.device, or_cpu=True)))
+        return embed(self._fit.model, self._checked(as_rows(X)), self.device)
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
         """Learn the embedding, and embed ``X``.
@@ -329,91 +344,63 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
             1 if each partner ranks first; about 0.05 by chance.
         """
         check_is_fitted(self)
-        options = Options.checked(self.get_params(deep=False))
-        evidence = find_evidence(self.similarity, X, y, groups, None, "score")
-        model, device = self._fit.model, own_device(find_device(self.device, or_cpu=True))
-        features = model.reader.read(self._checked(evidence.rows))
-        features.move(device)
-        warn_if_guessed(self.similarity, evidence, "score")
-        corruption = augmentation(options, self._fit.settings, True) if evidence.noisy else None
-        validator = Validator(features, evidence.links, corruption)
-        return validator.judge(model.module_on(device), model.normalize).score
+        training = _training("score")
+        parameters = training.Parameters.of(self)
+        supervision = find_supervision(self.similarity, X, y, groups, None, "score")
+        rows = self._checked(supervision.rows)
+        warn_if_guessed(self.similarity, supervision, "score")
+        return training.score(self._fit, parameters, supervision, rows, self.device)
 
     @property
     def encoder_(self) -> nn.Module:
         """The trained encoder."""
         check_is_fitted(self)
-        return self._fit.model.module
+        return module_of(self._fit.model)
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
 
     def _checked(self, rows: Rows) -> Rows:
-        self._fit.model.reader.check_kind(rows)
+        self._fit.model.preprocessor.check_kind(rows)
         if len(rows.shape) > 1:
             validate_data(self, take(rows, slice(1)), reset=False, skip_check_array=True)
         return rows
 
-    def _problem(
-        self, X: Any, y: Any, groups: Any, pairs: Any, previous: Fit | None, method: str
-    ) -> Problem:
-        options = Options.checked(self.get_params(deep=False))
-        device = own_device(find_device(self.device))
-        evidence = find_evidence(self.similarity, X, y, groups, pairs, method)
-        rows = evidence.rows
+    def _prepare(
+        self, X: Any, y: Any, groups: Any, pairs: Any, previous: FitResult | None, method: str
+    ) -> TrainingData:
+        training = _training(method)
+        parameters = training.Parameters.of(self)
+        supervision = find_supervision(self.similarity, X, y, groups, pairs, method)
+        rows = supervision.rows
         if pairs is not None and self.similarity != "y":
             rows = as_rows(X)
-            check_like_pairs(rows, evidence.rows)
+            check_like_pairs(rows, supervision.rows)
         if previous is not None:
             self._checked(rows)
         else:
             forget_fit(self)
             if len(rows.shape) > 1:
                 validate_data(self, take(rows, slice(1)), skip_check_array=True)
-        warn_if_guessed(self.similarity, evidence, method)
-        team = Team.join(device)
-        seed = team.from_leader(
-            lambda: int(check_random_state(self.random_state).randint(2**31 - 1))
-        )
-        return Problem(evidence, options, device, team, seed, bool(self.verbose) and team.leads)
+        warn_if_guessed(self.similarity, supervision, method)
+        return training.prepare(self, parameters, supervision, previous)
 
-    def _train(self, problem: Problem, previous: Fit | None) -> Fit:
-        team, key = problem.team, ""
-        if self.memory is not None or self.checkpoint is not None or team.size > 1:
-            key = problem.key(
-                self.random_state is not None, self.warm_start, previous and previous.to_state()
-            )
-            team.check_same(key)
+    def _keep(self, result: FitResult) -> None:
+        self._fit, self.best_params_ = result, result.best_params
+        self.trials_, self.history_ = result.trials, result.history
+        self.validation_score_ = result.validation_score
+        for name in _HYPERPARAMETERS:
+            setattr(self, f"{name}_", getattr(result.hyper, name))
 
-        def train() -> Fit:
-            return fit(problem, previous, Checkpoint(self.checkpoint, key, team), self.warm_start)
+    def _save_fit(self) -> Record:
+        return pack(self._fit)
 
-        if self.memory is None:
-            return train()
-        return Fit.from_state(cached(self.memory, key, team, lambda: train().to_state()))
+    def _load_fit(self, record: Record) -> None:
+        self._keep(unpack(record))
 
-    def _keep(self, result: Fit, options: Options) -> None:
-        self._fit, self.best_params_ = result, as_parameters(result.settings, options)
-        for name, value in result.attributes().items():
-            setattr(self, name, value)
-
-    def _pack(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        if "_fit" in attributes:
-            for name in attributes["_fit"].attributes():
-                del attributes[name]
-            attributes["_fit"] = attributes["_fit"].to_state()
-        for name in ("encoder", "loss"):
-            module = attributes[name]
-            if isinstance(module, nn.Module) and not all(p.is_cpu for p in module.parameters()):
-                attributes[name] = copy.deepcopy(module).cpu()
-        return attributes
-
-    def _unpack(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        if "_fit" in attributes:
-            attributes["_fit"] = Fit.from_state(attributes["_fit"])
-            attributes.update(attributes["_fit"].attributes())
-        return attributes
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -421,6 +408,14 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         tags.transformer_tags.preserves_dtype = ["float32"]
         tags.target_tags.required = isinstance(self.similarity, str) and self.similarity == "y"
         return tags
+
+
+def _training(method: str) -> Any:
+    """Import the training code, which an installation for serving cannot."""
+    require(f"ContrastiveEmbedder.{method}", "torch", "skorch")
+    from ._training import entry
+
+    return entry
 
 
 def _refuse_pairs(X: object) -> None:

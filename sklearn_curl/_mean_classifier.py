@@ -13,9 +13,8 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._base import LastingEstimator, forget_fit, unchanged_on_error
-from ._calibration import fit_scale, merge_copies
-from ._labelled import (
+from ._classification.calibration import fit_scale, merge_copies
+from ._data.labels import (
     check_labels,
     check_same_kind,
     check_weights,
@@ -23,7 +22,9 @@ from ._labelled import (
     refuse_missing,
     row_chunks,
 )
-from ._rows import squared_norms
+from ._data.rows import squared_norms
+from ._model.estimator import LastingEstimator, forget_fit, unchanged_on_error
+from ._model.format import Record
 
 _METRICS = ("dot", "cosine", "euclidean")
 _INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
@@ -82,6 +83,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
     """
 
     __module__ = "sklearn_curl"
+    _fit_attributes = ("classes_", "means_", "class_count_", "scale_", "_scale_precision")
 
     classes_: NDArray
     means_: Matrix
@@ -347,17 +349,23 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
                 row_squares = squared_norms(rows)[:, None]
                 yield _similarity(dots, row_squares, squared_norms(means), metric)
 
-    def _pack(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        means: Matrix = attributes.get("means_")
-        if sparse.issparse(means):
-            attributes["means_"] = (means.data, means.indices, means.indptr)
-        return attributes
+    def _save_fit(self) -> Record:
+        means = self.means_
+        return {
+            "classes": self.classes_,
+            "means": (means.data, means.indices, means.indptr) if sparse.issparse(means) else means,
+            "class_count": self.class_count_,
+            "scale": self.scale_,
+            "scale_precision": self._scale_precision,
+        }
 
-    def _unpack(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(attributes.get("means_"), tuple):
-            shape = (len(attributes["classes_"]), attributes["n_features_in_"])
-            attributes["means_"] = sparse.csr_array(attributes["means_"], shape=shape)
-        return attributes
+    def _load_fit(self, record: Record) -> None:
+        self.classes_, self.class_count_ = record["classes"], record["class_count"]
+        self.scale_, self._scale_precision = record["scale"], record["scale_precision"]
+        self.means_ = record["means"]
+        if isinstance(self.means_, tuple):
+            shape = len(self.classes_), self.n_features_in_
+            self.means_ = sparse.csr_array(self.means_, shape=shape)
 
 
 def _similarity(dots: NDArray, row_squares: NDArray, mean_squares: NDArray, metric: str) -> NDArray:

@@ -8,6 +8,10 @@ be the ``loss`` of a :class:`~sklearn_curl.ContrastiveEmbedder`.
 
 import math
 
+from ._utils.dependencies import require
+
+require(__name__, "torch")
+
 import torch
 from torch import Tensor, nn
 

@@ -2,30 +2,30 @@
 
 import numpy as np
 
-from .._links import Groups, Links
-from .._options import Options
+from .._data.graph import Groups, SimilarityGraph
+from .parameters import Parameters
 
 MIN_BLOCKS_TO_JUDGE = 10
 _MAX_ROWS = 8192  # more would cost training data and time, and change no decision
 
 
 def hold_out(
-    links: Links, options: Options, are_classes: bool, seed: int
-) -> tuple[Links, Links | None]:
+    graph: SimilarityGraph, parameters: Parameters, are_classes: bool, seed: int
+) -> tuple[SimilarityGraph, SimilarityGraph | None]:
     """Return the links to train on, and the held-out ones, which are None if too few are there.
 
     Whole groups are held out. But of a few large groups, or of classes, each is needed in
     training, so a share of each one's rows is held out instead.
     """
     rng = np.random.default_rng(seed)
-    share = min(options.validation_fraction, _MAX_ROWS / links.n_anchors)
-    count = int(share * len(links) + 1e-9)
-    if isinstance(links, Groups) and (are_classes or count < MIN_BLOCKS_TO_JUDGE):
-        parts = links.split_within(share, rng)
-        if len(parts[1]) >= 2 and 2 * parts[1].n_anchors >= share * links.n_anchors:
+    share = min(parameters.validation_fraction, _MAX_ROWS / graph.n_anchors)
+    count = int(share * len(graph) + 1e-9)
+    if isinstance(graph, Groups) and (are_classes or count < MIN_BLOCKS_TO_JUDGE):
+        parts = graph.split_within(share, rng)
+        if len(parts[1]) >= 2 and 2 * parts[1].n_anchors >= share * graph.n_anchors:
             return parts
-    count = min(count, len(links) - (options.n_negatives or 1) - 1)
+    count = min(count, len(graph) - (parameters.n_negatives or 1) - 1)
     if count < 2:
-        return links, None
-    train, held = links.split(count, rng)
-    return (train, held) if len(held) >= 2 else (links, None)
+        return graph, None
+    train, held = graph.split(count, rng)
+    return (train, held) if len(held) >= 2 else (graph, None)

@@ -20,21 +20,21 @@ from skorch.callbacks import (
 from skorch.history import History
 from torch import Tensor, nn
 
-from .._devices import computes_in_bfloat16
-from .._encoding import encode
-from .._model import Model
-from .._rows import as_rows
+from .._data.rows import as_rows
+from .._recipes.base import Recipe
+from .._torch.devices import computes_in_bfloat16
+from .._torch.network import Network, encode
 from ..encoders._sparse import SparseBatch, row_gradient
+from .distributed import ProcessGroup
 from .objective import Objective
 from .optimizer import HybridOptimizer
-from .sampler import Layout
-from .team import Team
+from .sampler import BatchStructure
 
 
 class Target(NamedTuple):
     """What stands in a batch where skorch has ``y``."""
 
-    layout: Layout
+    structure: BatchStructure
     counts: list[int]  # of the rows that each process encodes
 
 
@@ -45,34 +45,36 @@ class ContrastiveNet(NeuralNet):
     swallow Ctrl-C. Callbacks may use ``net.transform(X)`` and ``net.temperature``.
     """
 
-    model: Model
-    team: Team
+    network: Network
+    recipe: Recipe
+    processes: ProcessGroup
     stopped = False
 
     @classmethod
     def of(
         cls,
-        model: Model,
+        network: Network,
+        recipe: Recipe,
         objective: Objective,
         learning_rate: float,
         *,
         callbacks: Iterable[Any],
-        team: Team,
+        processes: ProcessGroup,
         **parameters: Any,
     ) -> "ContrastiveNet":
-        callbacks = [c for c in callbacks if team.leads or not _writes_files(c)]
+        callbacks = [c for c in callbacks if processes.leads or not _writes_files(c)]
         net = cls(
-            model.module,
+            network.module,
             objective,
             HybridOptimizer,
             learning_rate,
-            optimizer__weight_decay=0.1 if model.is_cnn else 0.0,
-            optimizer__muon=model.is_cnn,
+            optimizer__weight_decay=recipe.weight_decay,
+            optimizer__muon=recipe.muon,
             callbacks=copy.deepcopy(callbacks),
             train_split=None,
             **parameters,
         ).initialize()
-        net.model, net.team = model, team
+        net.network, net.recipe, net.processes = network, recipe, processes
         return net
 
     def get_default_callbacks(self) -> list[Any]:
@@ -86,7 +88,7 @@ class ContrastiveNet(NeuralNet):
         """Embed raw rows with the current weights."""
         was_training = self.module_.training
         try:
-            return self.model.transform(as_rows(X), self.device, self.module_)
+            return self.network.transform(as_rows(X))
         finally:
             self.module_.train(was_training)
 
@@ -103,16 +105,16 @@ class ContrastiveNet(NeuralNet):
         inputs, target = batch
         with self._precision():
             raw = encode(self.module_, inputs)
-        loss = self.criterion_(self.team.gather(raw, target.counts), target.layout)
+        loss = self.criterion_(self.processes.gather(raw, target.counts), target.structure)
         loss.backward()
         if isinstance(inputs, SparseBatch):
             _mark_rows_distinct(self.module_)
-        self.team.sum_gradients(self.module_)
+        self.processes.sum_gradients(self.module_)
         return {"loss": loss.detach(), "y_pred": raw.detach()}
 
     def _precision(self) -> AbstractContextManager[Any]:
         """bfloat16 needs no loss scaling. It pays for convolutions; the loss stays in float32."""
-        if self.model.is_cnn and computes_in_bfloat16(self.device):
+        if self.recipe.bfloat16 and computes_in_bfloat16(self.device):
             return torch.autocast(self.device.type, torch.bfloat16)
         return nullcontext()
 
@@ -136,7 +138,7 @@ class ContrastiveNet(NeuralNet):
             self.history.record_batch("train_batch_size", sum(batch[1].counts))
             self.notify("on_batch_end", batch=batch, training=True, **step)
         self.optimizer_.zero_grad()
-        self.team.copy_leader(self.module_.buffers())
+        self.processes.copy_leader(self.module_.buffers())
         values = torch.stack(losses).tolist()  # the one wait for the device
         for record, value in zip(self.history[-1]["batches"], values, strict=True):
             record["train_loss"] = value

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._encoding import unit_rows
+from .._torch.network import unit_rows
 from ..losses import LogisticLoss
-from .sampler import Layout
+from .sampler import BatchStructure
 
 
-def _block_sums(values: Tensor, layout: Layout, weights: Tensor | None = None) -> Tensor:
+def _block_sums(values: Tensor, structure: BatchStructure, weights: Tensor | None = None) -> Tensor:
     rows = torch.arange(len(values), device=values.device)
-    starts = layout.sizes.cumsum(0) - layout.sizes
+    starts = structure.sizes.cumsum(0) - structure.sizes
     return nn.functional.embedding_bag(rows, values, starts, mode="sum", per_sample_weights=weights)
 
 
@@ -21,38 +21,40 @@ def _dot(left: Tensor, right: Tensor) -> Tensor:
     return (left * right).sum(dim=-1)
 
 
-def _mask(logits: Tensor, layout: Layout) -> Tensor:
-    return logits.index_put_(tuple(layout.excluded), logits.new_full((), -math.inf))
+def _mask(logits: Tensor, structure: BatchStructure) -> Tensor:
+    return logits.index_put_(tuple(structure.excluded), logits.new_full((), -math.inf))
 
 
-def block_similarities(Z: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+def block_similarities(Z: Tensor, structure: BatchStructure) -> tuple[Tensor, Tensor]:
     """Each row's dot product with the mean of the rest of its block, and with its negatives."""
-    rest = _block_sums(Z, layout).index_select(0, layout.block) - Z
-    positive = _dot(Z, rest) / (layout.sizes[layout.block] - 1)
-    return positive, _negative_similarities(Z, _block_sums(Z, layout, layout.shares.to(Z)), layout)
+    rest = _block_sums(Z, structure).index_select(0, structure.block) - Z
+    positive = _dot(Z, rest) / (structure.sizes[structure.block] - 1)
+    return positive, _negative_similarities(
+        Z, _block_sums(Z, structure, structure.shares.to(Z)), structure
+    )
 
 
-def _negative_similarities(Z: Tensor, means: Tensor, layout: Layout) -> Tensor:
-    chosen = layout.negatives
+def _negative_similarities(Z: Tensor, means: Tensor, structure: BatchStructure) -> Tensor:
+    chosen = structure.negatives
     if chosen is None:
-        return _mask(Z @ means.T, layout)
+        return _mask(Z @ means.T, structure)
     if 64 * chosen.shape[1] < len(means):  # below this, k gathers beat the whole product
         negatives = _dot(Z[:, None], nn.functional.embedding(chosen, means))
     else:
         negatives = (Z @ means.T).gather(1, chosen)
-    return negatives.masked_fill(chosen == layout.block[:, None], -math.inf)
+    return negatives.masked_fill(chosen == structure.block[:, None], -math.inf)
 
 
-def _pair_similarities(Z: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+def _pair_similarities(Z: Tensor, structure: BatchStructure) -> tuple[Tensor, Tensor]:
     """The same for each pair of rows in a block, with the negative rows pooled into one."""
-    anchor, partner = layout.partners
+    anchor, partner = structure.partners
     logits = Z @ Z.T
-    if layout.negatives is None:
-        hidden = _mask(Z.new_zeros(len(Z), len(layout.sizes)), layout)
-        negatives = logits + hidden.index_select(1, layout.block)
+    if structure.negatives is None:
+        hidden = _mask(Z.new_zeros(len(Z), len(structure.sizes)), structure)
+        negatives = logits + hidden.index_select(1, structure.block)
     else:
-        first_rows = (layout.sizes.cumsum(0) - layout.sizes)[layout.negatives]
-        is_own = layout.negatives == layout.block[:, None]
+        first_rows = (structure.sizes.cumsum(0) - structure.sizes)[structure.negatives]
+        is_own = structure.negatives == structure.block[:, None]
         negatives = logits.gather(1, first_rows).masked_fill(is_own, -math.inf)
     pooled = negatives.clamp(min=torch.finfo(Z.dtype).min).logsumexp(dim=1, keepdim=True)
     return logits.flatten().gather(0, anchor * len(Z) + partner), pooled.index_select(0, anchor)
@@ -66,35 +68,37 @@ class _FusedLogistic(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, raw: Tensor, layout: Layout, temperature: float, unit: bool) -> Tensor:
+    def forward(
+        ctx: Any, raw: Tensor, structure: BatchStructure, temperature: float, unit: bool
+    ) -> Tensor:
         inverse_length = 1 / torch.linalg.vector_norm(raw, dim=1, keepdim=True).clamp(min=1e-12)
         Z = raw * inverse_length if unit else raw
-        own, shares = layout.block[:, None], layout.shares.to(Z)
-        n_rest = (layout.sizes[own] - 1).to(Z)
-        sums, means = _block_sums(Z, layout), _block_sums(Z, layout, shares) / temperature
-        rest = sums.index_select(0, layout.block).sub_(Z)
+        own, shares = structure.block[:, None], structure.shares.to(Z)
+        n_rest = (structure.sizes[own] - 1).to(Z)
+        sums, means = _block_sums(Z, structure), _block_sums(Z, structure, shares) / temperature
+        rest = sums.index_select(0, structure.block).sub_(Z)
         positive = (Z[:, None] @ rest[:, :, None])[:, 0] / (n_rest * temperature)
 
-        logits = _mask(Z @ means.T, layout).scatter_(1, own, positive)
+        logits = _mask(Z @ means.T, structure).scatter_(1, own, positive)
         log_p = torch.log_softmax(logits, dim=1, out=logits)
         own_log_p = log_p.gather(1, own)
         ctx.state = Z, inverse_length, rest, means, log_p, own_log_p, n_rest
-        ctx.layout, ctx.temperature, ctx.unit = layout, temperature, unit
+        ctx.structure, ctx.temperature, ctx.unit = structure, temperature, unit
         return -own_log_p.mean() / math.log(2)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
         Z, inverse_length, rest, means, log_p, own_log_p, n_rest = ctx.state
-        layout, block = ctx.layout, ctx.layout.block
+        structure, block = ctx.structure, ctx.structure.block
         del ctx.state
         p = log_p.exp_().scatter_(1, block[:, None], 0.0)
         pull = own_log_p.expm1() / (n_rest * ctx.temperature)
 
         gradient = rest.mul_(pull).addcmul_(Z, pull, value=-1).addmm_(p, means)  # as an anchor
-        spread = _block_sums(Z, layout, pull[:, 0]).index_select(0, block)
+        spread = _block_sums(Z, structure, pull[:, 0]).index_select(0, block)
         gradient += spread  # as a positive
         torch.index_select((p.T @ Z) / ctx.temperature, 0, block, out=spread)
-        gradient.addcmul_(spread, layout.shares[:, None])  # as a negative
+        gradient.addcmul_(spread, structure.shares[:, None])  # as a negative
 
         scale = upstream / (len(Z) * math.log(2))
         if ctx.unit:
@@ -110,12 +114,12 @@ class Objective(nn.Module):
         super().__init__()
         self.loss, self.temperature, self.normalize = loss, temperature, normalize
 
-    def forward(self, raw: Tensor, layout: Layout) -> Tensor:
-        by_block = layout.partners is None
-        if by_block and layout.negatives is None and type(self.loss) is LogisticLoss:
-            return _FusedLogistic.apply(raw, layout, self.temperature, self.normalize)
+    def forward(self, raw: Tensor, structure: BatchStructure) -> Tensor:
+        by_block = structure.partners is None
+        if by_block and structure.negatives is None and type(self.loss) is LogisticLoss:
+            return _FusedLogistic.apply(raw, structure, self.temperature, self.normalize)
         Z = (unit_rows(raw) if self.normalize else raw) / math.sqrt(self.temperature)
-        loss = self.loss(*(block_similarities if by_block else _pair_similarities)(Z, layout))
+        loss = self.loss(*(block_similarities if by_block else _pair_similarities)(Z, structure))
         if not isinstance(loss, Tensor) or loss.ndim:
             raise ValueError("loss must map (positive, negatives) to a scalar tensor: take a mean.")
         return loss

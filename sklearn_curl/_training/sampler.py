@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._links import Blocks, Links, offsets_of, ranges
+from .._data.graph import Blocks, SimilarityGraph, offsets_of, ranges
 
 
-class Layout(NamedTuple):
+class BatchStructure(NamedTuple):
     """How the n rows of a batch form B blocks, as arrays or, on a device, as tensors."""
 
     block: Any  # (n,) each row's block; a block's rows are consecutive
@@ -26,7 +26,7 @@ class Layout(NamedTuple):
 class Sampler:
     """Deals all rows into batches of about ``batch_size`` rows, differently for each seed."""
 
-    links: Links
+    graph: SimilarityGraph
     batch_size: int
     block_size: int | None = None
     n_negatives: int | None = None
@@ -34,24 +34,24 @@ class Sampler:
 
     @cached_property
     def n_blocks(self) -> int:
-        return int(self.links.block_counts(self.block_size).sum())
+        return int(self.graph.block_counts(self.block_size).sum())
 
     @cached_property
     def n_rows(self) -> int:
         """The rows of all blocks, with those that fill up a group's last one."""
         if self.block_size is None:
-            return self.links.n_anchors
-        sizes = self.links.sizes.clip(max=self.block_size + 1)
-        return int(self.links.block_counts(self.block_size) @ sizes)
+            return self.graph.n_anchors
+        sizes = self.graph.sizes.clip(max=self.block_size + 1)
+        return int(self.graph.block_counts(self.block_size) @ sizes)
 
     def __len__(self) -> int:
         wanted = -(-self.n_rows // self.batch_size)
         return max(1, min(wanted, self.n_blocks // ((self.n_negatives or 1) + 1)))
 
-    def deal(self, *seed: int) -> Iterator[tuple[np.ndarray, Layout]]:
+    def deal(self, *seed: int) -> Iterator[tuple[np.ndarray, BatchStructure]]:
         """Yield the row numbers and the layout of each batch."""
         rng = np.random.default_rng(seed)
-        blocks = self.links.blocks(self.block_size, rng)
+        blocks = self.graph.blocks(self.block_size, rng)
         cuts = np.linspace(0, len(blocks.sizes), len(self) + 1).astype(int)
         offsets = offsets_of(blocks.sizes)[cuts]
         for i in range(len(cuts) - 1):
@@ -61,14 +61,14 @@ class Sampler:
             )
             yield batch.rows, self._lay_out(batch, rng)
 
-    def _lay_out(self, batch: Blocks, rng: np.random.Generator) -> Layout:
+    def _lay_out(self, batch: Blocks, rng: np.random.Generator) -> BatchStructure:
         sizes = batch.sizes
         row, block = np.arange(len(batch.rows)), np.repeat(np.arange(len(sizes)), sizes)
         first = (np.cumsum(sizes) - sizes)[block]
         used = sizes[block] if self.block_size is None else sizes[block].clip(max=self.block_size)
         shares = ((row - first < used) / used).astype(np.float32)
 
-        related = self.links.related(batch)
+        related = self.graph.related(batch)
         excluded = np.stack([row, block]) if related is None else _entries(related)
         negatives = partners = None
         if self.n_negatives is not None:
@@ -76,7 +76,7 @@ class Sampler:
         if self.all_pairs:
             partners = np.stack([np.repeat(row, sizes[block]), ranges(first, sizes[block])])
             partners = partners[:, partners[0] != partners[1]]
-        return Layout(block, sizes, shares, excluded, negatives, partners)
+        return BatchStructure(block, sizes, shares, excluded, negatives, partners)
 
 
 def _entries(matrix: sparse.csr_array) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from .validation import Verdict
+from .validation import ValidationResult
 
 _WARM_UP_STEPS = 10
 _PATIENCE_STEPS = 40
@@ -27,7 +27,7 @@ class Schedule:
     open_ended: bool = False
     constant: bool = False
     cool_from: float | None = None
-    best: Verdict | None = None
+    best: ValidationResult | None = None
     best_epoch: int = 0
     best_weights: dict[str, Any] | None = None
 
@@ -45,15 +45,15 @@ class Schedule:
         falling = (self.n_epochs - epoch - step / n_steps) / (self.n_epochs - cool_from)
         return min(1.0, rising, 1.0 if self.open_ended else falling)
 
-    def improves(self, epochs_done: int, verdict: Verdict) -> bool:
+    def improves(self, epochs_done: int, validation: ValidationResult) -> bool:
         """Take note of an epoch's result, and say if its weights are the ones to keep."""
         if self.best is not None:
             allowed = self.best.loss * (1 - _LEAST_GAIN)
             if epochs_done * self.steps_per_epoch <= _EARLY_STEPS:  # so early, a tie is no peak
-                allowed = self.best.loss + max(LEAST_BITS, verdict.error_against(self.best))
-            if verdict.loss >= allowed:
+                allowed = self.best.loss + max(LEAST_BITS, validation.error_against(self.best))
+            if validation.loss >= allowed:
                 return False
-        self.best, self.best_epoch = verdict, epochs_done
+        self.best, self.best_epoch = validation, epochs_done
         return True
 
     def has_peaked(self, epochs_done: int) -> bool:

@@ -12,19 +12,20 @@ import torch
 from filelock import FileLock  # a dependency of torch
 from joblib import Memory
 
-from .._base import FORMAT
-from .team import Team
+from .distributed import ProcessGroup
 
 
 class Checkpoint:
     """The latest state of the fit with this key. With no folder, nothing is kept."""
 
-    def __init__(self, folder: str | os.PathLike[str] | None, key: str, team: Team) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str] | None, key: str, processes: ProcessGroup
+    ) -> None:
         self.path = None if folder is None else Path(folder) / f"fit-{key}.pt"
-        self.team = team
+        self.processes = processes
 
     def load(self) -> dict[str, Any]:
-        return {} if self.path is None else self.team.from_leader(self._read)
+        return {} if self.path is None else self.processes.from_leader(self._read)
 
     def _read(self) -> dict[str, Any]:
         assert self.path is not None
@@ -38,7 +39,7 @@ class Checkpoint:
         return {}
 
     def save(self, state: dict[str, Any]) -> None:
-        if self.path is None or not self.team.leads:
+        if self.path is None or not self.processes.leads:
             return
         # The folds of a search can share a key; one name for the draft leaves no litter on a kill.
         draft = self.path.with_suffix(".draft")
@@ -68,14 +69,14 @@ def _make_folder(folder: Path, parameter: str) -> None:
         ) from error
 
 
-def _entry(key: str, file_format: int, train: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def _entry(key: str, train: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     return train()
 
 
 def cached(
     memory: Memory | str | os.PathLike[str],
     key: str,
-    team: Team,
+    processes: ProcessGroup,
     train: Callable[[], dict[str, Any]],
 ) -> dict[str, Any]:
     """Return what ``train`` returned for this key, calling it if no process has yet."""
@@ -83,23 +84,23 @@ def cached(
         return train()
     folder = Path(memory.location if isinstance(memory, Memory) else memory)
     locks = folder / "sklearn_curl-locks"
-    team.from_leader(lambda: _make_folder(locks, "memory"))
-    if not team.leads:
-        return team.from_leader(dict) or train()
+    processes.from_leader(lambda: _make_folder(locks, "memory"))
+    if not processes.leads:
+        return processes.from_leader(dict) or train()
     # joblib empties a function's cache if it reads that function's source half-written.
     with FileLock(locks / "source.lock"):
         store = memory if isinstance(memory, Memory) else Memory(folder, verbose=0)
         entry = store.cache(_entry, ignore=["train"])
-        entry.check_call_in_cache(key, FORMAT, train)
+        entry.check_call_in_cache(key, train)
 
     trained = False
 
-    def train_with_team() -> dict[str, Any]:
+    def train_together() -> dict[str, Any]:
         nonlocal trained
         trained = True
-        team.from_leader(dict)  # an empty answer: the others must train too
+        processes.from_leader(dict)  # an empty answer: the others must train too
         return train()
 
     with FileLock(locks / f"{key}.lock"):
-        state = entry(key, FORMAT, train_with_team)
-    return state if trained else team.from_leader(lambda: state)
+        state = entry(key, train_together)
+    return state if trained else processes.from_leader(lambda: state)

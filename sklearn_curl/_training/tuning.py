@@ -8,21 +8,17 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from .._inputs.features import SparseFeatures
-from .._inputs.reader import text_choices
-from .._options import is_auto
-from .problem import Problem
-from .run import Diverged, Run
+from .._model.result import Hyperparameters
+from .._preprocessing.preprocessor import text_choices
+from .._recipes.base import Recipe
+from .._recipes.registry import input_for
+from .._utils.rules import is_auto
+from .data import TrainingData
+from .guesses import first_guess
+from .parts import build_network, build_sampler, recipe_for
 from .schedule import LEAST_BITS
-from .settings import (
-    MAX_COMPONENTS,
-    Settings,
-    encoder_choices,
-    first_guess,
-    n_features,
-    start_choices,
-)
-from .validation import Verdict
+from .trainer import Diverged, Trainer
+from .validation import ValidationResult
 
 _TEMPERATURES = (0.03, 0.05, 0.08, 0.125, 0.2, 0.32, 0.5, 0.8)
 _RATE_FACTORS = (3.0, 10.0, 30.0)
@@ -40,57 +36,58 @@ _TEMPERATURE_PENALTY = 0.04
 _RATE_PENALTY = 0.02
 
 
-def guess(problem: Problem, text: str | None, encoder: str | None = None) -> Settings:
-    features = problem.view(text)[1]
-    encoder = encoder or encoder_choices(problem.options, features)[0]
-    return first_guess(problem.options, features, problem.evidence.links, text, encoder)
+def guess(data: TrainingData, text: str | None, recipe: Recipe) -> Hyperparameters:
+    features = data.view(text).features
+    return first_guess(data.parameters, recipe, features, data.supervision.graph, text)
 
 
-def tune(problem: Problem) -> tuple[Settings, list[dict[str, Any]]]:
+def tune(data: TrainingData) -> tuple[Hyperparameters, list[dict[str, Any]]]:
     """Return the settings for the final training, and a record of the trials."""
-    options = problem.options
-    has_choice = is_auto(options.preprocessor) and options.encoder != "gru"
-    texts: list[Any] = text_choices(problem.evidence.rows) if has_choice else []
-    settings = guess(problem, texts[0] if texts else None)
-    if is_auto(options.max_epochs) and not problem.can_judge:  # nothing would stop it in time
-        settings = replace(settings, max_epochs=settings.max_epochs // 3 + 1)
-    tunable = [options.temperature, options.learning_rate]
-    if settings.encoder != "own":
-        tunable.append(options.n_components)
-    if not (problem.can_judge and any(map(is_auto, tunable)) and settings.max_epochs):
-        return settings, []
-    with tqdm(desc="tuning", unit="trial", disable=not problem.verbose) as bar:
-        search = _Search(problem, settings, bar)
+    parameters = data.parameters
+    has_choice = is_auto(parameters.preprocessor) and not input_for(parameters.encoder).word_order
+    texts: list[Any] = text_choices(data.supervision.rows) if has_choice else []
+    text = texts[0] if texts else None
+    recipe = data.recipes(text)[0]
+    hyper = guess(data, text, recipe)
+    if is_auto(parameters.max_epochs) and not data.can_judge:  # nothing would stop it in time
+        hyper = replace(hyper, max_epochs=hyper.max_epochs // 3 + 1)
+    tunable = [parameters.temperature, parameters.learning_rate]
+    if not recipe.fixes_width:
+        tunable.append(parameters.n_components)
+    if not (data.can_judge and any(map(is_auto, tunable)) and hyper.max_epochs):
+        return hyper, []
+    with tqdm(desc="tuning", unit="trial", disable=not data.runtime.verbose) as bar:
+        search = _Search(data, hyper, bar)
         return search.run(texts[1:]), search.records
 
 
 class _Search:
     """Changes one setting at a time, and keeps a change only if it wins by more than noise."""
 
-    def __init__(self, problem: Problem, settings: Settings, bar: tqdm) -> None:
-        self.problem, self.bar = problem, bar
+    def __init__(self, data: TrainingData, hyper: Hyperparameters, bar: tqdm) -> None:
+        self.data, self.bar = data, bar
         self.records: list[dict[str, Any]] = []
-        self.planned = settings
-        links = problem.split[0]
-        n_rows = _DEEP_TRIAL_ROWS if settings.is_deep else _TRIAL_ROWS
+        self.planned = hyper
+        graph = data.split[0]
+        n_rows = _DEEP_TRIAL_ROWS if recipe_for(data, hyper).is_deep else _TRIAL_ROWS
         n_groups = max(
-            len(links) * n_rows // links.n_anchors, 20, 1 + (problem.options.n_negatives or 1)
+            len(graph) * n_rows // graph.n_anchors, 20, 1 + (data.parameters.n_negatives or 1)
         )
-        if n_groups < len(links):
-            links = links.split(n_groups, np.random.default_rng(problem.seed))[1]
-        self.links, self.n_rows = links, n_rows
-        self.best = self._shortened(settings)
-        self.verdict = self._trial(self.best)
+        if n_groups < len(graph):
+            graph = graph.split(n_groups, np.random.default_rng(data.runtime.seed))[1]
+        self.graph, self.n_rows = graph, n_rows
+        self.best = self._shortened(hyper)
+        self.validation = self._trial(self.best)
 
-    def run(self, other_texts: list[str]) -> Settings:
-        options = self.problem.options
+    def run(self, other_texts: list[str]) -> Hyperparameters:
+        parameters = self.data.parameters
         self._choose_encoder()
-        if is_auto(options.learning_rate):
+        if is_auto(parameters.learning_rate):
             factors = np.array(_RATE_FACTORS)
             higher, lower = (_rounded(self.best.learning_rate * factors**sign) for sign in (1, -1))
             if not self._climb("learning_rate", higher):
                 self._climb("learning_rate", lower)
-        if is_auto(options.temperature):
+        if is_auto(parameters.temperature):
             now = self.best.temperature
             lower, higher = (
                 [t for t in _TEMPERATURES if t < now],
@@ -102,9 +99,9 @@ class _Search:
         final = replace(
             self.best, batch_size=self.planned.batch_size, max_epochs=self.planned.max_epochs
         )
-        if is_auto(options.n_components) and final.encoder != "own":
+        if is_auto(parameters.n_components):
             final = replace(final, n_components=self._choose_width())
-        if self._finds_matches() and is_auto(options.augment):
+        if self._finds_matches() and is_auto(parameters.augment):
             final = replace(final, dropout=0.1)
         return final
 
@@ -114,75 +111,76 @@ class _Search:
         Trials cannot rank settings then. Rare features tell such classes apart, so the encoder
         should be wide, and few features should be dropped.
         """
-        is_sparse = isinstance(self.problem.features(self.best), SparseFeatures)
-        return is_sparse and self.verdict is not None and self.verdict.loss < _EASY_BITS
+        is_sparse = self.data.view(self.best.text).features.kind == "sparse"
+        return is_sparse and self.validation is not None and self.validation.loss < _EASY_BITS
 
     def _choose_encoder(self) -> None:
-        problem, text = self.problem, self.best.text
-        features = problem.features(self.best)
-        for encoder in encoder_choices(problem.options, features):
-            for start in start_choices(problem.options, features, encoder):
-                planned = replace(guess(problem, text, encoder), start=start)
+        data, text = self.data, self.best.text
+        given = data.parameters.encoder_params.get("start")
+        for recipe in data.recipes(text):
+            for start in recipe.starts(data.view(text).features, given):
+                planned = replace(guess(data, text, recipe), start=start)
                 if planned != self.planned and self._accepts(self._shortened(planned)):
                     self.planned = planned
 
     def _choose_width(self) -> int:
         """A longer training fills more dimensions, so a gain in a trial is worth a wider step."""
-        features, width = self.problem.features(self.best), self.best.n_components
-        most = min(
-            MAX_COMPONENTS, n_features(features) if self.best.encoder == "linear" else math.inf
-        )
-        if self.best.is_deep or width == most:
+        recipe, features = recipe_for(self.data, self.best), self.data.view(self.best.text).features
+        width, most = self.best.n_components, recipe.max_components(features)
+        if recipe.is_deep or width == most:
             return self.planned.n_components
         if self._finds_matches() or self._climb("n_components", [min(2 * width, most)]):
-            return int(min((4 if isinstance(features, SparseFeatures) else 2) * width, most))
+            return min((4 if features.kind == "sparse" else 2) * width, most)
         return self.planned.n_components
 
-    def _shortened(self, settings: Settings) -> Settings:
+    def _shortened(self, hyper: Hyperparameters) -> Hyperparameters:
         """The cheap stand-in for a full run: narrower, in smaller batches, for a few steps."""
-        options = self.problem.options
-        if is_auto(options.n_components):
-            settings = replace(settings, n_components=min(settings.n_components, _TRIAL_COMPONENTS))
-        if is_auto(options.batch_size) and options.n_negatives is None:
-            most = max(2048, 2 * (options.block_size or 1) + 2)
-            settings = replace(settings, batch_size=min(settings.batch_size, most))
-        n_steps = len(self.problem.sampler(self.links, settings))
-        n_epochs = min(round(_TRIAL_STEPS / n_steps), self.n_rows // self.links.n_anchors)
-        return replace(settings, max_epochs=int(np.clip(n_epochs, 1, settings.max_epochs)))
+        parameters = self.data.parameters
+        if is_auto(parameters.n_components):
+            hyper = replace(hyper, n_components=min(hyper.n_components, _TRIAL_COMPONENTS))
+        if is_auto(parameters.batch_size) and parameters.n_negatives is None:
+            most = max(2048, 2 * (parameters.block_size or 1) + 2)
+            hyper = replace(hyper, batch_size=min(hyper.batch_size, most))
+        n_steps = len(build_sampler(self.data, hyper, self.graph))
+        n_epochs = min(round(_TRIAL_STEPS / n_steps), self.n_rows // self.graph.n_anchors)
+        return replace(hyper, max_epochs=int(np.clip(n_epochs, 1, hyper.max_epochs)))
 
     def _climb(self, name: str, values: Iterable[Any]) -> bool:
         """Step through the values while each beats the last. Say if any did."""
         before = self.best
         for value in values:
-            if not self._accepts(replace(self.best, **{name: value})) and self.verdict is not None:
+            if (
+                not self._accepts(replace(self.best, **{name: value}))
+                and self.validation is not None
+            ):
                 break
         return self.best is not before
 
-    def _accepts(self, settings: Settings) -> bool:
-        verdict = self._trial(settings)
-        if verdict is None:
+    def _accepts(self, hyper: Hyperparameters) -> bool:
+        validation = self._trial(hyper)
+        if validation is None:
             return False
-        if self.verdict is not None:
-            noise = max(LEAST_BITS, verdict.error_against(self.verdict) / 2)
-            if verdict.loss * _handicap(settings, self.best) > self.verdict.loss - noise:
+        if self.validation is not None:
+            noise = max(LEAST_BITS, validation.error_against(self.validation) / 2)
+            if validation.loss * _handicap(hyper, self.best) > self.validation.loss - noise:
                 return False
-        self.best, self.verdict = settings, verdict
+        self.best, self.validation = hyper, validation
         return True
 
-    def _trial(self, settings: Settings) -> Verdict | None:
-        """Train and judge. A run that diverges has no verdict."""
-        model, verdict = self.problem.untrained(settings), None
+    def _trial(self, hyper: Hyperparameters) -> ValidationResult | None:
+        """Train and judge. A run that diverges has no validation."""
+        network, validation = build_network(self.data, hyper), None
         try:
-            Run(self.problem, settings, model, self.links).train()
-            verdict = self.problem.judge(model, settings)
+            Trainer(self.data, hyper, network, self.graph).train()
+            validation = self.data.judge(network, hyper)
         except Diverged:
             pass
-        self.records.append(record(replace(settings, n_components=model.n_components), verdict))
+        self.records.append(record(replace(hyper, n_components=network.n_components), validation))
         self.bar.update()
-        return verdict
+        return validation
 
 
-def _handicap(new: Settings, old: Settings) -> float:
+def _handicap(new: Hyperparameters, old: Hyperparameters) -> float:
     """What a trial's loss is multiplied by, for the changes that short trials flatter."""
     ratio = new.temperature / old.temperature
     handicap = max(ratio, 1 / ratio) ** _TEMPERATURE_PENALTY
@@ -195,9 +193,11 @@ def _rounded(values: np.ndarray) -> list[float]:
     return [float(f"{value:.1g}") for value in values]
 
 
-def record(settings: Settings, verdict: Verdict | None) -> dict[str, Any]:
+def record(hyper: Hyperparameters, validation: ValidationResult | None) -> dict[str, Any]:
     """A row of ``trials_``, under the names of the embedder's parameters."""
     names = {"text": "preprocessor", "dropout": "augment"}
-    values = {names.get(name, name): value for name, value in asdict(settings).items()}
-    loss, score = (math.nan, math.nan) if verdict is None else (verdict.loss, verdict.score)
+    values = {names.get(name, name): value for name, value in asdict(hyper).items()}
+    loss, score = (
+        (math.nan, math.nan) if validation is None else (validation.loss, validation.score)
+    )
     return {**values, "loss": loss, "score": score}

@@ -8,21 +8,21 @@ import torch
 from scipy.special import digamma
 from torch import Tensor, nn
 
-from .._devices import to_device
-from .._encoding import embed, embed_batches, rows_at_once
-from .._inputs.augment import Augment
-from .._inputs.features import Features
-from .._links import Links
+from .._data.graph import SimilarityGraph
+from .._torch.augment import Augment
+from .._torch.batches import Batches
+from .._torch.devices import to_device
+from .._torch.network import Network
+from .._torch.seeding import private_generator
 from .objective import Objective, block_similarities
-from .sampler import Layout, Sampler
-from .seeding import private_generator
+from .sampler import BatchStructure, Sampler
 
 N_CANDIDATES = 100
 MAX_ROWS = 20_000
 
 
 @dataclass
-class Verdict:
+class ValidationResult:
     """An encoder's results on held-out rows."""
 
     score: float  # mean reciprocal rank of a row's partner
@@ -36,7 +36,7 @@ class Verdict:
         """What tuning minimises. It is as comparable as the score, and much less noisy."""
         return float(self.losses.mean())
 
-    def error_against(self, other: "Verdict") -> float:
+    def error_against(self, other: "ValidationResult") -> float:
         """The standard error of the difference between the two losses."""
         return float(np.std(self.losses - other.losses) / math.sqrt(self.n_blocks))
 
@@ -47,48 +47,48 @@ class Validator:
     With ``corruption``, each row is linked to itself, and its two copies are corrupted.
     """
 
-    def __init__(self, features: Features, links: Links, corruption: Augment = None) -> None:
-        self.features, self.links, self.corruption = features, links, corruption
+    def __init__(self, source: Batches, graph: SimilarityGraph, corruption: Augment = None) -> None:
+        self.source, self.graph, self.corruption = source, graph, corruption
         self._pairs, self._blocks = (self._deal(self._ranking(b)) for b in (1, None))
 
     def _ranking(self, block_size: int | None) -> Sampler:
-        counts = self.links.block_counts(block_size)
+        counts = self.graph.block_counts(block_size)
         n_negatives = max(1, min(N_CANDIDATES - 1, int(counts.sum() - counts.max())))
-        return Sampler(self.links, 1024, block_size, n_negatives)
+        return Sampler(self.graph, 1024, block_size, n_negatives)
 
-    def _deal(self, sampler: Sampler) -> list[tuple[np.ndarray, Layout]]:
+    def _deal(self, sampler: Sampler) -> list[tuple[np.ndarray, BatchStructure]]:
         batches, n_rows = [], 0
-        for rows, layout in sampler.deal(0):
-            batches.append((rows, to_device(layout, self.features.device)))
+        for rows, structure in sampler.deal(0):
+            batches.append((rows, to_device(structure, self.source.device)))
             n_rows += len(rows)
             if n_rows >= MAX_ROWS:
                 break
         return batches
 
     def _embed(
-        self, module: nn.Module, batches: list[tuple[np.ndarray, Layout]], normalize: bool
+        self, network: Network, batches: list[tuple[np.ndarray, BatchStructure]], normalize: bool
     ) -> list[Tensor]:
         rows = np.concatenate([rows for rows, _ in batches])
         if self.corruption is None:
             distinct, position = np.unique(rows, return_inverse=True)
-            Z = embed(module, self.features, distinct, normalize)
+            Z = network.embed(self.source, distinct, normalize)
             Z = Z[to_device(position, Z.device)]
         else:
-            parts = np.array_split(rows, -(-len(rows) // rows_at_once(module)))
-            with private_generator(self.features.device, 0):
-                cuts = (self.features.cut(part, self.corruption) for part in parts)
-                Z = embed_batches(module, cuts, normalize)
+            parts = np.array_split(rows, -(-len(rows) // network.rows_at_once))
+            with private_generator(self.source.device, 0):
+                cuts = (self.source.cut(part, self.corruption) for part in parts)
+                Z = network.embed_each(cuts, normalize)
         return list(Z.split([len(rows) for rows, _ in batches]))
 
-    def judge(self, module: nn.Module, normalize: bool) -> Verdict:
+    def judge(self, network: Network) -> ValidationResult:
         batches = self._pairs + self._blocks
-        embedded = zip(self._embed(module, batches, normalize), batches, strict=True)
-        margins = [_margins(Z, layout) for Z, (_, layout) in embedded]
+        embedded = zip(self._embed(network, batches, network.normalize), batches, strict=True)
+        margins = [_margins(Z, structure) for Z, (_, structure) in embedded]
         pairs, blocks = (
             torch.cat(margins[: len(self._pairs)]),
             torch.cat(margins[len(self._pairs) :]),
         )
-        n_blocks = sum(len(layout.sizes) for _, layout in self._blocks)
+        n_blocks = sum(len(structure.sizes) for _, structure in self._blocks)
 
         above, tied, n_negatives = _standing(pairs)
         score = _reciprocal_rank(above, tied)
@@ -96,19 +96,21 @@ class Validator:
         above, tied, n_negatives = _standing(blocks)
         lead = np.mean((n_negatives / 2 - above - tied / 2) / np.maximum(n_negatives, 1))
         signal = float(lead * math.sqrt(12 * n_blocks))  # a random rank has variance 1/12
-        return Verdict(score, chance, signal, _losses_at_best_scale(blocks), n_blocks)
+        return ValidationResult(score, chance, signal, _losses_at_best_scale(blocks), n_blocks)
 
-    def loss(self, module: nn.Module, objective: Objective, sampler: Sampler) -> float:
+    def loss(self, network: Network, objective: Objective, sampler: Sampler) -> float:
         """The training objective, on these rows."""
         batches = self._deal(sampler)
         with torch.no_grad():
-            embedded = zip(self._embed(module, batches, normalize=False), batches, strict=True)
-            return float(torch.stack([objective(Z, layout) for Z, (_, layout) in embedded]).mean())
+            embedded = zip(self._embed(network, batches, normalize=False), batches, strict=True)
+            return float(
+                torch.stack([objective(Z, structure) for Z, (_, structure) in embedded]).mean()
+            )
 
 
-def _margins(Z: Tensor, layout: Layout) -> Tensor:
+def _margins(Z: Tensor, structure: BatchStructure) -> Tensor:
     """By how much each negative beats the positive. Rounding must not break a tie."""
-    positive, negatives = block_similarities(Z, layout)
+    positive, negatives = block_similarities(Z, structure)
     margins = (negatives - positive[:, None]) / Z.square().sum(dim=1).mean().clamp(min=1e-30)
     return margins.masked_fill(margins.abs() < 1e-6, 0).nan_to_num(1e3, 1e3, -math.inf).cpu()
 

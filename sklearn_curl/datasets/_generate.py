@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state, check_scalar
 
-from .._labelled import check_labels, places_in_class
+from .._data.labels import check_labels, places_in_class
 
 
 def make_latent_classes(

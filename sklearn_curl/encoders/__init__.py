@@ -3,6 +3,10 @@
 The keyword-only arguments of each are the keys that ``encoder_params`` takes for it.
 """
 
+from .._utils.dependencies import require
+
+require(__name__, "torch")
+
 # An instance that a user passes in is pickled as it is, so none holds one of a private class.
 
 from ._cnn import CNNEncoder

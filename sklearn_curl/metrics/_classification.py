@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, check_scalar
 
-from .._labelled import check_labels, check_same_kind, check_weights, row_chunks
+from .._data.labels import check_labels, check_same_kind, check_weights, row_chunks
 
 
 def avg_k_score(

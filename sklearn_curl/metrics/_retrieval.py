@@ -11,8 +11,8 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_array, check_scalar
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._ids import check_ids, id_codes
-from .._labelled import check_weights, row_chunks
+from .._data.ids import check_ids, id_codes
+from .._data.labels import check_weights, row_chunks
 
 
 def retrieval_score(

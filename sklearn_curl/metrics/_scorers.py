@@ -10,8 +10,8 @@ from sklearn.utils import check_scalar, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
-from .._labelled import check_labels
-from .._rows import take
+from .._data.labels import check_labels
+from .._data.rows import take
 from ._classification import Ranks
 from ._retrieval import retrieval_score
 

@@ -1,10 +1,16 @@
 """Displays in scikit-learn's manner. Drawing needs matplotlib, from the extra ``plot``."""
 
-from ._bound import BoundCurveDisplay, BoundRecorder
+from typing import TYPE_CHECKING
+
+from .._utils.dependencies import require
+from ._bound_curve import BoundCurveDisplay
 from ._embedding import EmbeddingDisplay
 from ._labels import LabelCurveDisplay
 from ._search import SearchDisplay
 from ._training import TrainingCurveDisplay
+
+if TYPE_CHECKING:
+    from ._bound import BoundRecorder
 
 __all__ = [
     "BoundCurveDisplay",
@@ -14,3 +20,13 @@ __all__ = [
     "SearchDisplay",
     "TrainingCurveDisplay",
 ]
+
+
+def __getattr__(name: str) -> type:
+    """The displays need no torch, so the callback is imported when it is first used."""
+    if name != "BoundRecorder":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require(name, "torch", "skorch")
+    from ._bound import BoundRecorder
+
+    return BoundRecorder

@@ -1,19 +1,12 @@
-"""The supervised loss beside the unsupervised loss and its bound, epoch by epoch."""
+"""The callback that records the paper's losses. Saved models name this module: do not move it."""
 
-from typing import Any, Self
+from typing import Any
 
 from numpy.typing import ArrayLike
 from skorch.callbacks import Callback
 
 from ..theory import loss_report
-from ._axes import Axes, History, axes_or_new, history_of, plot_by_epoch
-
-# Each key is an attribute of a LossReport, and its name in the history.
-_CURVES = {
-    "unsupervised_loss": {"label": "Unsupervised loss", "color": "C0"},
-    "bound": {"label": "Bound on the supervised loss", "color": "C3", "linestyle": "--"},
-    "mean_classifier_loss": {"label": "Supervised loss (mean classifier)", "color": "C2"},
-}
+from ._bound_curve import CURVES
 
 
 class BoundRecorder(Callback):
@@ -84,86 +77,5 @@ class BoundRecorder(Callback):
             temperature=net.temperature,
             random_state=self.random_state,
         )
-        for key in _CURVES:
+        for key in CURVES:
             net.history.record(key, getattr(report, key))
-
-
-class BoundCurveDisplay:
-    """The supervised loss by epoch, beside the unsupervised loss and the bound made from it.
-
-    Parameters
-    ----------
-    history : list of dict
-        The ``history_`` of an embedder that was fitted with a :class:`BoundRecorder`.
-
-    Attributes
-    ----------
-    lines_ : list of matplotlib Line2D
-        The unsupervised loss, the bound and the supervised loss.
-    ax_ : matplotlib Axes
-        The axes.
-    figure_ : matplotlib Figure
-        The figure.
-
-    Examples
-    --------
-    >>> from sklearn_curl import ContrastiveEmbedder
-    >>> from sklearn_curl.datasets import make_latent_classes
-    >>> from sklearn_curl.plotting import BoundCurveDisplay, BoundRecorder
-    >>> X, y, groups = make_latent_classes(200, random_state=0)
-    >>> embedder = ContrastiveEmbedder(
-    ...     temperature=0.5, max_epochs=3, callbacks=[BoundRecorder(X, y)], random_state=0
-    ... )
-    >>> len(BoundCurveDisplay.from_estimator(embedder.fit(X, groups=groups)).lines_)
-    3
-    """
-
-    def __init__(self, *, history: History) -> None:
-        self.history = history
-
-    def plot(self, ax: Axes | None = None) -> Self:
-        """Draw the curves.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-
-        Returns
-        -------
-        BoundCurveDisplay
-            This display.
-        """
-        if not any("bound" in epoch for epoch in self.history):
-            raise ValueError(
-                "The history holds no bound. Fit the embedder with callbacks=[BoundRecorder(X, y)]."
-            )
-        ax = axes_or_new(ax)
-        self.lines_ = [
-            line
-            for key, style in _CURVES.items()
-            for line in plot_by_epoch(ax, self.history, key, **style)
-        ]
-        ax.set_ylabel("Loss (a constant encoder has 1)")
-        ax.set_ylim(0, 1.1 * ax.dataLim.ymax)
-        ax.legend()
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
-
-    @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
-        """Draw the curves of a fitted embedder.
-
-        Parameters
-        ----------
-        estimator : ContrastiveEmbedder or Pipeline
-            An embedder that was fitted with a :class:`BoundRecorder`, or a Pipeline that holds one.
-        ax : matplotlib Axes, default=None
-            Where to draw. None makes a new figure.
-
-        Returns
-        -------
-        BoundCurveDisplay
-            The display.
-        """
-        return cls(history=history_of(estimator)).plot(ax)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.utils import check_consistent_length, check_random_state, check_scalar, column_or_1d
 
-from .._rows import as_rows, take
+from .._data.rows import as_rows, take
 from ._axes import Axes, axes_or_new, pyplot
 
 # The palette "tab20" without its two greys, strong shades first. Grey is for the other classes.

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import cross_val_score
 from sklearn.utils import check_consistent_length, check_random_state, check_scalar, column_or_1d
 
-from .._labelled import places_in_class
+from .._data.labels import places_in_class
 from .._mean_classifier import MeanClassifier
 from ._axes import Axes, axes_or_new, plot_with_band, pyplot, tick_at
 

@@ -10,9 +10,9 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state, gen_batches
 
-from .._links import Groups
-from .._pairs import as_pairs
-from .._rows import squared_norms, take
+from .._data.graph import Groups
+from .._data.pairs import as_pairs
+from .._data.rows import squared_norms, take
 from ._betting import upper_confidence_bound
 from ._checks import check_count, check_delta, check_embeddings, check_positive
 from ._independent import independent_groups
@@ -152,7 +152,7 @@ def certify(
     if max_norm is not None:
         check_positive(max_norm, "max_norm")
     pairs = as_pairs(pairs)
-    groups = independent_groups(pairs._links, check_random_state(random_state))
+    groups = independent_groups(pairs._graph, check_random_state(random_state))
     if len(groups) < _MIN_GROUPS:
         raise ValueError(
             f"Too few pairs: certify needs at least {_MIN_GROUPS} independent pairs or groups, and "

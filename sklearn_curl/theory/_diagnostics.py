@@ -9,9 +9,9 @@ from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state, gen_batches
 
-from .._ids import check_ids, id_codes
-from .._links import Groups
-from .._rows import squared_norms
+from .._data.graph import Groups
+from .._data.ids import check_ids, id_codes
+from .._data.rows import squared_norms
 from ._checks import check_count, check_embeddings
 
 
@@ -41,11 +41,11 @@ def alignment(Z: ArrayLike, groups: ArrayLike) -> float:
     1.0
     """
     unit = normalize(check_embeddings(Z))
-    links = Groups.from_codes(id_codes(check_ids(groups, len(unit))))
-    if not len(links):
+    graph = Groups.from_codes(id_codes(check_ids(groups, len(unit))))
+    if not len(graph):
         raise ValueError("No two rows share a group id. Give similar rows the same id.")
-    entries = (np.ones(links.n_anchors, dtype=unit.dtype), links.members, links.offsets)
-    membership, sizes = sparse.csr_array(entries, shape=(len(links), len(unit))), links.sizes
+    entries = (np.ones(graph.n_anchors, dtype=unit.dtype), graph.members, graph.offsets)
+    membership, sizes = sparse.csr_array(entries, shape=(len(graph), len(unit))), graph.sizes
     squares = membership @ squared_norms(unit)
     scatter = squares - squared_norms(membership @ unit) / sizes
     return max(0.0, float(np.mean(2 * scatter / (sizes - 1))))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from .._rows import squared_norms
+from .._data.rows import squared_norms
 from ._checks import check_count, check_delta, check_positive
 from ._losses import SLOPE, chance_loss
 

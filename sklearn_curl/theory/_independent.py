@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .._links import Edges, Groups, Links, offsets_of, ranges
+from .._data.graph import Edges, Groups, offsets_of, ranges
 
 MAX_GROUP_ROWS = 256  # more would cost time and hardly sharpen a group's mean
 
 
-def independent_groups(links: Links, rng: np.random.RandomState) -> Groups:
+def independent_groups(graph: Groups | Edges, rng: np.random.RandomState) -> Groups:
     """Return independent groups in random order, chosen without looking at any embedding."""
-    groups = _trim(links, rng) if isinstance(links, Groups) else _one_edge_a_component(links, rng)
+    groups = _trim(graph, rng) if isinstance(graph, Groups) else _one_edge_a_component(graph, rng)
     return groups.subset(rng.permutation(len(groups)))
 
 

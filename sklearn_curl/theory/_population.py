@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import eigvalsh
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from .._labelled import check_weights
-from .._links import offsets_of
+from .._data.graph import offsets_of
+from .._data.labels import check_weights
 from ._checks import check_embeddings
 
 

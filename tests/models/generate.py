@@ -1,48 +1,21 @@
 """Write the model files that every later version must load, with their expected outputs.
 
-    python tests/models/generate.py
+    python -m tests.models.generate
 
 Run it once for each new format. Never rewrite or delete the files of a released format.
 """
 
 import pickle
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
-from scipy import sparse
 from sklearn import config_context
 from torch.nn.utils.rnn import pack_sequence
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier
-from sklearn_curl._base import FORMAT
+from sklearn_curl._model.format import FORMAT
 from sklearn_curl.encoders import CNNEncoder, GRUEncoder, LinearEncoder, MLPEncoder
-
-FOLDER = Path(__file__).parent
-GROUPS = np.arange(48) // 2
-
-
-def inputs():
-    """Rows of each kind, from arithmetic alone: no library's generator has to stay the same."""
-    waves = np.sin(np.outer(1 + GROUPS, np.arange(1, 49)) + np.arange(48)[:, None] % 2 / 4)
-    words = ["card", "lost", "café", "top", "up", "failed", "東京", "pin", "fee", "rate", "cash"]
-    texts = [f"{words[g % 11]} {words[g % 7]} no {g} {words[i % 5]}" for i, g in enumerate(GROUPS)]
-    table = pd.DataFrame({"title": texts, "shop": 16 * ["a", "b", None], "price": waves[:, 0]})
-    table.loc[3, "price"] = np.nan
-    return {
-        "dense": waves[:, :6],
-        "streamed": waves[:, :6],
-        "sparse": sparse.csr_array(10 * waves * (waves > 0.5)),
-        "text": texts,
-        "words": texts,
-        "table": table,
-        "plain_table": table[["shop", "price"]],
-        "image": (127 + 127 * waves).astype(np.uint8).reshape(48, 4, 4, 3),
-        "signal": waves.reshape(48, 2, 24),
-        "gru": texts,
-        "classifier": waves[:, :6],
-    }
+from tests.models.rows import FOLDER, GROUPS, inputs, output
 
 
 def fit(name, X):
@@ -54,6 +27,7 @@ def fit(name, X):
         "dense": {"encoder": "mlp", "encoder_params": {"widths": [5, 4]}},
         "streamed": {"encoder": "linear", "preprocessor": None},
         "words": {"preprocessor": "words"},
+        "rounded": {"weight_bits": 4},
         "plain_table": {"encoder": "linear"},
         "image": {"encoder_params": {"widths": [2, 3]}},
         "signal": {"encoder_params": {"widths": [2]}},
@@ -61,10 +35,6 @@ def fit(name, X):
     }.get(name, {})
     embedder = ContrastiveEmbedder(3, max_epochs=2, device="cpu", random_state=0, **parameters)
     return (embedder.partial_fit if name == "streamed" else embedder.fit)(X, groups=GROUPS)
-
-
-def output(estimator, X):
-    return estimator.transform(X) if hasattr(estimator, "transform") else estimator.predict_proba(X)
 
 
 def encoders():

@@ -16,10 +16,10 @@ from skorch.callbacks import EarlyStopping, GradientNormClipping
 from torch import nn
 
 from sklearn_curl import ContrastiveEmbedder
-from sklearn_curl._base import FORMAT
+from sklearn_curl._model.format import FORMAT
 from sklearn_curl.losses import HingeLoss
 from sklearn_curl.plotting import BoundRecorder
-from tests.models.generate import FOLDER, GROUPS, inputs
+from tests.models.rows import FOLDER, GROUPS, inputs
 
 
 def cases():

@@ -1,0 +1,1 @@
+"""The arithmetic of classifying by class means. numpy and SciPy only."""

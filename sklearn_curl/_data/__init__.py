@@ -1,0 +1,1 @@
+"""Rows, ids, labels, and which rows are similar. numpy only."""

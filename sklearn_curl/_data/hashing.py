@@ -1,0 +1,48 @@
+"""Content hashes of rows: to find equal ones, and to recognise a data set."""
+
+import hashlib
+from collections.abc import Iterator
+
+import joblib
+import numpy as np
+from scipy import sparse
+
+from .rows import Rows, chunks, describe, is_frame
+
+
+def _row_bytes(rows: Rows) -> Iterator[bytes]:
+    for chunk in chunks(rows):
+        if sparse.issparse(chunk):
+            chunk = chunk.astype(np.float64).sorted_indices()
+            indices = chunk.indices.astype(np.int64)
+            for start, stop in zip(chunk.indptr[:-1], chunk.indptr[1:], strict=True):
+                yield indices[start:stop].tobytes() + chunk.data[start:stop].tobytes()
+        elif is_frame(chunk):
+            records = chunk.itertuples(index=False, name=None) if hasattr(chunk, "iloc") else None
+            yield from (ascii(record).encode() for record in records or chunk.iter_rows())
+        elif chunk.dtype.kind in "OUST":
+            yield from (ascii(row).encode() for row in chunk.tolist())
+        else:
+            yield from (row.tobytes() for row in chunk)
+
+
+def number_distinct_rows(rows: Rows) -> np.ndarray:
+    """Give each row an id from 0 up, the same one to rows of equal content."""
+    digests = (hashlib.blake2b(row, digest_size=16).digest() for row in _row_bytes(rows))
+    return np.unique(np.fromiter(digests, "S16", rows.shape[0]), return_inverse=True)[1]
+
+
+def hash_rows(rows: Rows) -> str:
+    """Hash the rows in bounded memory."""
+    digest = hashlib.sha256(describe(rows).encode())
+    for chunk in chunks(rows):
+        if sparse.issparse(chunk):
+            digest.update(joblib.hash([chunk.data, chunk.indices, chunk.indptr]).encode())
+        elif is_frame(chunk) or chunk.dtype.kind in "OUST":
+            if is_frame(chunk):
+                digest.update(ascii([list(chunk.columns), list(map(str, chunk.dtypes))]).encode())
+            digest.update(b"\n".join(_row_bytes(chunk)) + b"\n")
+        else:
+            digest.update(chunk.dtype.str.encode())
+            digest.update(np.ascontiguousarray(chunk).data)
+    return digest.hexdigest()

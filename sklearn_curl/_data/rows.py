@@ -1,0 +1,184 @@
+"""Rows in any ordinary container: what kind they are, and how to pick some by position."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+Rows = Any  # an array, a CSR matrix, a pandas or polars DataFrame, or a Stacked of one of them
+Kind = Literal["text", "vectors", "table", "images"]
+
+
+class Stacked:
+    """The rows of ``top`` and then those of ``bottom``, without a copy of either."""
+
+    def __init__(self, top: Rows, bottom: Rows) -> None:
+        self.top, self.bottom = top, bottom
+        self.shape = (top.shape[0] + bottom.shape[0], *top.shape[1:])
+
+    def __getitem__(self, index: np.ndarray | slice) -> Rows:
+        if isinstance(index, slice):
+            index = np.arange(*index.indices(self.shape[0]))
+        n_top = self.top.shape[0]
+        is_low = index >= n_top
+        rows = _concatenate(
+            take(self.top, index[~is_low]), take(self.bottom, index[is_low] - n_top)
+        )
+        if np.all(is_low[:-1] <= is_low[1:]):
+            return rows
+        return take(rows, np.argsort(np.argsort(is_low, kind="stable")))
+
+
+def is_frame(X: object) -> bool:
+    """Whether ``X`` is a pandas or polars DataFrame. Neither library is imported."""
+    libraries = (sys.modules.get(name) for name in ("pandas", "polars"))
+    return any(library and isinstance(X, library.DataFrame) for library in libraries)
+
+
+def is_tensor(value: object) -> bool:
+    """Whether this is a torch tensor. torch is not imported."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def to_numpy(tensor: Any) -> np.ndarray:
+    """Bring a tensor to the host. numpy has no bfloat16, so that becomes float32."""
+    is_bfloat16 = tensor.dtype == sys.modules["torch"].bfloat16
+    return (tensor.float() if is_bfloat16 else tensor).detach().cpu().numpy()
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Mark NaN, NaT, None and ``pd.NA`` in a 1-D array."""
+    if values.dtype != object:
+        return values != values
+    not_available = getattr(sys.modules.get("pandas"), "NA", None)
+    flags = (
+        v is None or v is not_available or (type(v) is not np.ndarray and v != v) for v in values
+    )
+    return np.fromiter(flags, dtype=bool, count=len(values))
+
+
+def as_rows(X: Any, name: str = "X") -> Rows:
+    """Bring ``X`` into a container that `take` can index. Arrays and memmaps are not copied."""
+    if isinstance(X, str | bytes):
+        raise TypeError(f"{name} is a single string. Pass a list with a string for each row.")
+    if isinstance(X, tuple) and len(X) == 2 and not any(np.isscalar(part) for part in X):
+        raise TypeError(
+            f"{name} is a tuple of two arrays. If they are similar pairs, pass "
+            "SimilarPairs(left, right); if they are two rows, pass a list."
+        )
+    if is_frame(X):
+        rows: Rows = X
+    elif sparse.issparse(X):
+        if X.ndim != 2:
+            raise ValueError(f"{name} is sparse with shape {X.shape}. Reshape it to be 2-D.")
+        rows = X.tocsr()
+    else:
+        rows = _as_array(X, name)
+    if rows.shape[0] == 0:
+        raise ValueError(f"{name} has no rows: found 0 sample(s), while at least 1 is required.")
+    if 0 in rows.shape:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required."
+        )
+    return rows
+
+
+def _as_array(X: Any, name: str) -> np.ndarray:
+    if isinstance(X, list | tuple) and any(isinstance(row, str | bytes) for row in X):
+        return np.fromiter(X, dtype=object, count=len(X))  # np.array pads all to the longest
+    values = to_numpy(X) if is_tensor(X) else X
+    try:
+        array = values if isinstance(values, np.memmap) else np.asarray(values)
+    except ValueError as error:
+        raise ValueError(
+            f"The rows of {name} differ in shape. Pad, crop or resize them to the same one."
+        ) from error
+    if array.ndim == 0:
+        raise TypeError(
+            f"{name} must be an array, a sparse matrix, a DataFrame or a list of strings; "
+            f"got {type(X).__name__}."
+        )
+    return array
+
+
+def kind_of(rows: Rows) -> Kind:
+    """Say what the rows are. A DataFrame of numbers alone counts as vectors."""
+    if isinstance(rows, Stacked):
+        return "table" if kind_of(rows.bottom) == "table" else kind_of(rows.top)
+    if is_frame(rows):
+        return "vectors" if all(map(is_numeric, rows.dtypes)) else "table"
+    if rows.ndim == 1 and rows.dtype.kind in "OUST":
+        return "text"
+    return "images" if rows.ndim > 2 else "vectors"
+
+
+def is_numeric(dtype: Any) -> bool:
+    """Whether a pandas or polars column of this type holds numbers or flags."""
+    if hasattr(dtype, "kind"):
+        return dtype.kind in "biuf"
+    return dtype.is_numeric() or dtype == sys.modules["polars"].Boolean
+
+
+def describe(rows: Rows) -> str:
+    """Name the kind and width of the rows. Rows that can stand in for each other read the same."""
+    return describe_kind(kind_of(rows), rows.shape[1:])
+
+
+def describe_kind(kind: Kind, row_shape: Sequence[int]) -> str:
+    if kind == "text":
+        return "text"
+    if kind == "images":
+        return f"arrays of shape {tuple(row_shape)}"
+    if not row_shape:
+        return "single numbers"
+    return f"{'a table' if kind == 'table' else 'vectors'} of {row_shape[0]} columns"
+
+
+def take(rows: Rows, index: np.ndarray | slice) -> Rows:
+    """Pick rows by position."""
+    return rows.iloc[index] if hasattr(rows, "iloc") else rows[index]
+
+
+def whole(rows: Rows) -> Rows:
+    """Return the rows in one ordinary container."""
+    return rows[:] if isinstance(rows, Stacked) else rows
+
+
+def spread_sample(rows: Rows, most: int) -> Rows:
+    """Pick at most ``most`` rows from all over, the same ones each time."""
+    if rows.shape[0] <= most:
+        return whole(rows)
+    return take(rows, np.sort(np.random.default_rng(0).choice(rows.shape[0], most, replace=False)))
+
+
+def chunks(rows: Rows, most: int = 16_384) -> Iterator[Rows]:
+    """Walk through the rows in pieces of at most ``most`` rows and a few million values."""
+    first = take(rows, slice(1))
+    width = 1 if sparse.issparse(first) else max(1, int(np.prod(rows.shape[1:])))
+    size = max(1, min(most, 2**21 // width))
+    if rows.shape[0] <= size:
+        yield whole(rows)
+        return
+    for start in range(0, rows.shape[0], size):
+        yield take(rows, slice(start, start + size))
+
+
+def squared_norms(matrix: Rows) -> np.ndarray:
+    """Give the squared length of each row of a dense or sparse matrix."""
+    if sparse.issparse(matrix):
+        return np.asarray(matrix.multiply(matrix).sum(axis=1)).ravel()
+    return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def _concatenate(top: Rows, bottom: Rows) -> Rows:
+    if sparse.issparse(top) or sparse.issparse(bottom):
+        return sparse.vstack([sparse.csr_array(top), sparse.csr_array(bottom)], format="csr")
+    if not (is_frame(top) and is_frame(bottom)):
+        return np.concatenate([top, bottom])
+    if hasattr(top, "iloc"):
+        if not (len(top) and len(bottom)):  # pandas 2 warns of an empty part
+            return top if len(top) else bottom
+        return sys.modules["pandas"].concat([top, bottom], ignore_index=True)
+    return sys.modules["polars"].concat([top, bottom], how="vertical_relaxed")

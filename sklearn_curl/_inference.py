@@ -1,0 +1,44 @@
+"""Running a fitted model: in numpy where that will do, and else in torch."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._data.rows import Rows
+from ._model.model import CHUNK_ROWS, Model
+from ._utils.dependencies import is_installed, require
+from ._utils.rules import is_auto
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def embed(model: Model, rows: Rows, device: Any) -> np.ndarray:
+    """Embed raw rows. With ``device="auto"``, a few of them are not worth loading torch for."""
+    if model.needs_torch:
+        require(f"A model with the encoder {model.encoder.name!r}", "torch")
+    else:
+        stays = rows.shape[0] <= CHUNK_ROWS if is_auto(device) else device == "cpu"
+        if stays or not is_installed("torch"):
+            return model.transform(rows)
+
+    from ._recipes.registry import network_of
+    from ._torch.devices import CPU, find_device
+
+    device = find_device(device, or_cpu=True)
+    if device == CPU and not model.needs_torch:
+        return model.transform(rows)
+    if device not in model.networks:
+        model.networks[device] = network_of(model, device)
+    return model.networks[device].transform(rows)
+
+
+def module_of(model: Model) -> "nn.Module":
+    """Hand out the encoder as a module. What the user does to it changes the model."""
+    require("ContrastiveEmbedder.encoder_", "torch")
+    from ._recipes.registry import recipe_of
+
+    if model.encoder.module is None:
+        model.encoder.module = recipe_of(model).restore(model.encoder)
+        model.networks.clear()
+    return model.encoder.module

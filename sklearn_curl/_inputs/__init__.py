@@ -1,1 +1,0 @@
-"""From the user's rows to batches that an encoder can take."""

@@ -1,0 +1,1 @@
+"""What a fit leaves, its forward pass, and the file format. numpy and SciPy only."""

@@ -1,0 +1,111 @@
+"""What the estimators share: fits that succeed or change nothing, and lasting pickles."""
+
+import copy
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from sklearn import config_context
+from sklearn.base import BaseEstimator
+
+from .._version import __version__
+from .format import FORMAT, Record
+from .migration import from_format_1
+
+_ROUTED_METHODS = ("fit", "partial_fit", "score")
+
+
+@contextmanager
+def unchanged_on_error(estimator: BaseEstimator) -> Iterator[None]:
+    """Restore the estimator's attributes if the block raises.
+
+    The snapshot is shallow: the block must replace attributes, not change them in place.
+    """
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        vars(estimator).clear()
+        vars(estimator).update(before)
+        raise
+
+
+def forget_fit(estimator: BaseEstimator) -> None:
+    """Remove the public fitted attributes, so that none outlives a refit."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
+
+
+class LastingEstimator(BaseEstimator):
+    """An estimator that pickles in the package's file format.
+
+    A subclass says how its fit becomes a record, and which attributes that record stands for.
+    Any others, such as the user's own, are saved as they are.
+    """
+
+    _fit_attributes: ClassVar[tuple[str, ...]]
+
+    def _save_fit(self) -> Record:
+        raise NotImplementedError
+
+    def _load_fit(self, record: Record) -> None:
+        raise NotImplementedError
+
+    def __getstate__(self) -> Record:
+        other, requests = dict(vars(self)), {}
+        if other.pop("_metadata_request", None) is not None:
+            routing = self.get_metadata_routing()
+            requests = {name: dict(getattr(routing, name).requests) for name in _ROUTED_METHODS}
+        is_fitted = all(name in other for name in self._fit_attributes)
+        for name in self._fit_attributes if is_fitted else ():
+            del other[name]
+        names = [name for name in _defaults(type(self)) if name in other]
+        return {
+            "format": FORMAT,
+            "written_by": __version__,
+            "parameters": {name: _portable(other.pop(name)) for name in names},
+            "requests": requests,
+            "n_features": other.pop("n_features_in_", None),
+            "feature_names": other.pop("feature_names_in_", None),
+            "fitted": self._save_fit() if is_fitted else None,
+            "other": other,
+        }
+
+    def __setstate__(self, state: Record) -> None:
+        if state["format"] > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved by sklearn_curl {state['written_by']} in "
+                f"format {state['format']}, but sklearn_curl {__version__} reads formats up to "
+                f"{FORMAT}. Upgrade sklearn_curl to load it."
+            )
+        if state["format"] == 1:
+            state = from_format_1(state)
+        self.__dict__.update({**_defaults(type(self)), **state["parameters"], **state["other"]})
+        for key in ("n_features", "feature_names"):
+            if state[key] is not None:
+                setattr(self, f"{key}_in_", state[key])
+        if state["fitted"] is not None:
+            self._load_fit(state["fitted"])
+        with config_context(enable_metadata_routing=True):
+            for method, requests in state["requests"].items():
+                if requests:
+                    getattr(self, f"set_{method}_request")(**requests)
+
+
+def _defaults(cls: type) -> dict[str, Any]:
+    """What a file gets for a parameter that it lacks. A user's subclass may not list them all."""
+    bases = [base for base in reversed(cls.__mro__) if issubclass(base, LastingEstimator)]
+    parameters = [p for base in bases for p in inspect.signature(base).parameters.values()]
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
+def _portable(value: Any) -> Any:
+    """A parameter as it loads on a machine without a GPU or, if that can be, without torch."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.device):
+        return str(value)
+    if torch and isinstance(value, torch.nn.Module):
+        return value if all(p.is_cpu for p in value.parameters()) else copy.deepcopy(value).cpu()
+    return value

@@ -1,0 +1,96 @@
+"""The file format: the saved name of each part of a fit. docs/format.rst describes it.
+
+Every string here is a promise, and no name in the rest of the package is.
+"""
+
+from typing import Any
+
+from .._preprocessing.numbers import Channels, Scaler, SparseScaler, Unscaled
+from .._preprocessing.preprocessor import Preprocessor
+from .._preprocessing.table import Table
+from .._preprocessing.text import Subwords, Words, WordSequences
+from .encoder import OWN, Encoder
+from .model import Model
+from .result import FitResult, Hyperparameters
+from .rounding import RoundedTable
+
+FORMAT = 2
+
+Record = dict[str, Any]
+
+
+def _fields(*same: str, **renamed: str) -> dict[str, str]:
+    """Map each saved key to the field that it fills."""
+    return {**{name: name for name in same}, **renamed}
+
+
+# For the "type" of each record, its class and its keys
+_RECORDS: dict[str, tuple[type, dict[str, str]]] = {
+    "fit": (
+        FitResult,
+        _fields(
+            "model",
+            "best_params",
+            "history",
+            "trials",
+            "validation_score",
+            "found_signal",
+            "optimizer",
+            hyperparameters="hyper",
+        ),
+    ),
+    "hyperparameters": (
+        Hyperparameters,
+        _fields(
+            "encoder",
+            "start",
+            "n_components",
+            "temperature",
+            "learning_rate",
+            "batch_size",
+            "max_epochs",
+            preprocessor="text",
+            augment="dropout",
+        ),
+    ),
+    "model": (Model, _fields("preprocessor", "encoder", "n_components", "normalize")),
+    "encoder": (Encoder, _fields("name", "arguments", "weights", "module")),
+    "rounded_table": (RoundedTable, _fields("codes", "scales", "bits", "width")),
+    "preprocessor": (Preprocessor, _fields("row_shape", "transformer", "step", input="kind")),
+    "words": (Words, _fields("keys", "idf", "phrases", "phrase_idf")),
+    "subwords": (Subwords, _fields("keys", "idf", "phrases", "phrase_idf")),
+    "sequences": (WordSequences, _fields("keys", "idf")),
+    "table": (Table, _fields("columns", "step")),
+    "scaler": (Scaler, _fields("center", "factor")),
+    "sparse_scaler": (SparseScaler, _fields("factor")),
+    "channels": (Channels, _fields("layout", "center", "factor")),
+    "unscaled": (Unscaled, _fields("integers", sparse="is_sparse")),
+}
+_TYPES = {cls: name for name, (cls, _) in _RECORDS.items()}
+# Keys whose content is the user's, or a callback's, and is never looked into
+_VERBATIM = {"best_params", "history", "transformer", "module"}
+
+
+def pack(value: Any) -> Any:
+    """Turn a part of a fit into a record of plain values and arrays."""
+    if isinstance(value, Encoder) and value.name != OWN:
+        value = Encoder(value.name, value.arguments, value.weights_to_save())
+    if type(value) is dict:
+        return {key: pack(part) for key, part in value.items()}
+    if type(value) not in _TYPES:
+        return value
+    record = {"type": _TYPES[type(value)]}
+    for key, field in _RECORDS[record["type"]][1].items():
+        part = getattr(value, field)
+        record[key] = part if key in _VERBATIM else pack(part)
+    return record
+
+
+def unpack(value: Any) -> Any:
+    """Undo `pack`."""
+    if type(value) is not dict:
+        return value
+    if not isinstance(value.get("type"), str):
+        return {key: unpack(part) for key, part in value.items()}
+    cls, fields = _RECORDS[value["type"]]
+    return cls(**{f: value[k] if k in _VERBATIM else unpack(value[k]) for k, f in fields.items()})

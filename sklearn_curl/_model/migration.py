@@ -1,0 +1,60 @@
+"""Bringing the state of an older format up to the present one."""
+
+from typing import Any
+
+Record = dict[str, Any]
+
+
+def from_format_1(state: Record) -> Record:
+    """Format 1 has the estimator's attributes under their own names, parameters among them."""
+    other = dict(state["attributes"])
+    fitted = None
+    if "_fit" in other:
+        fitted = _fit(other.pop("_fit"), other.pop("best_params_"))
+    elif "means_" in other:
+        names = ("classes_", "means_", "class_count_", "scale_", "_scale_precision")
+        fitted = {name.strip("_"): other.pop(name) for name in names}
+    return {
+        "parameters": {},
+        "requests": state["requests"],
+        "n_features": other.pop("n_features_in_", None),
+        "feature_names": other.pop("feature_names_in_", None),
+        "fitted": fitted,
+        "other": other,
+    }
+
+
+def _fit(old: Record, best_params: Record) -> Record:
+    settings, model = dict(old["settings"]), old["model"]
+    reader, blueprint = model["reader"], model["blueprint"]
+    if blueprint is None:
+        encoder = {"name": "own", "arguments": {}, "weights": {}, "module": model["encoder"]}
+    else:
+        encoder = {**blueprint, "weights": model["encoder"], "module": None}
+    renamed = {"preprocessor": settings.pop("text"), "augment": settings.pop("dropout")}
+    kept = ("history", "trials", "validation_score", "found_signal", "optimizer")
+    return {
+        "type": "fit",
+        "model": {
+            "type": "model",
+            "preprocessor": {
+                "type": "preprocessor",
+                "input": reader["kind"],
+                "row_shape": reader["row_shape"],
+                "transformer": reader["transformer"],
+                "step": reader["step"] and _step(reader["step"]),
+            },
+            "encoder": {"type": "encoder", **encoder},
+            "n_components": settings["n_components"],
+            "normalize": model["normalize"],
+        },
+        "hyperparameters": {"type": "hyperparameters", **settings, **renamed},
+        "best_params": best_params,
+        **{key: old[key] for key in kept},
+    }
+
+
+def _step(old: Record) -> Record:
+    renamed = {"kind": "type", "is_sparse": "sparse"}
+    step = {renamed.get(key, key): value for key, value in old.items()}
+    return {**step, "step": _step(step["step"])} if "step" in step else step

@@ -1,0 +1,85 @@
+"""A table of weights in 8, 4 or 2 bits each, and its product with sparse rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import gen_batches
+
+# The spacing of a uniform grid that rounds a normal variable with the least squared error, in
+# standard deviations.
+_BEST_STEP = {8: 0.0308, 4: 0.3352, 2: 0.9957}
+_PIECE = 2**17  # values that are worked on at once, so that they stay in the processor's cache
+
+
+def choose_bits(n_rows: int, width: int) -> int:
+    """Resolve ``weight_bits="auto"``.
+
+    Rounding adds noise to a cosine, which falls with the square root of the width. So a narrow
+    table gets more bits, and only a wide one that would still be large gets 2.
+    """
+    if 4 * n_rows * width < 2**20:
+        return 32
+    if width < 128:
+        return 8
+    return 2 if width >= 512 and n_rows * width / 2 > 2**25 else 4
+
+
+@dataclass(frozen=True)
+class RoundedTable:
+    """A weight is ``(code - (2**bits - 1) / 2) * scale``, with a scale for each row.
+
+    A row of ``codes`` has b bytes. Column j is in byte ``j % b``, from bit ``j // b * bits`` up.
+    """
+
+    codes: np.ndarray
+    scales: np.ndarray
+    bits: int
+    width: int
+
+    @classmethod
+    def of(cls, weights: np.ndarray, bits: int) -> Self:
+        n_rows, width = weights.shape
+        n_bytes = -(-width * bits // 8)
+        codes, scales = np.zeros((n_rows, n_bytes), np.uint8), np.empty(n_rows, np.float32)
+        for rows in gen_batches(n_rows, _PIECE // width + 1):
+            levels, scales[rows] = _round(weights[rows], bits)
+            for plane, start in enumerate(range(0, width, n_bytes)):
+                part = levels[:, start : start + n_bytes]
+                codes[rows, : part.shape[1]] |= part * np.uint8(2 ** (plane * bits))
+        return cls(codes, scales, bits, width)
+
+    def expand(self, index: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return these rows as float32."""
+        codes, scales = self.codes[index], self.scales[index]
+        weights, n_bytes = np.empty((len(codes), self.width), np.float32), codes.shape[1]
+        size, top = _PIECE // self.width + 1, 2**self.bits - 1
+        for first in range(0, len(codes), size):
+            rows = slice(first, first + size)
+            piece = weights[rows]
+            for plane, start in enumerate(range(0, self.width, n_bytes)):
+                part = piece[:, start : start + n_bytes]
+                part[:] = ((codes[rows] >> plane * self.bits) & top)[:, : part.shape[1]]
+            piece -= top / 2
+            piece *= scales[rows, None]
+        return weights
+
+    def product(self, X: sparse.csr_array) -> np.ndarray:
+        """Return ``X @ table``, expanding only the rows that ``X`` touches."""
+        touched, columns = np.unique(X.indices, return_inverse=True)
+        entries = X.data, columns.astype(X.indptr.dtype), X.indptr
+        return sparse.csr_array(entries, (X.shape[0], len(touched))) @ self.expand(touched)
+
+
+def _round(weights: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each weight's code, and each row's scale."""
+    half = 2 ** (bits - 1)
+    squares = np.einsum("ij,ij->i", weights, weights)
+    spread = np.sqrt(squares / weights.shape[1])
+    step = np.minimum(_BEST_STEP[bits] * spread, np.abs(weights).max(axis=1) / half)
+    levels = np.floor(weights / np.where(step > 0, step, 1)[:, None]).clip(-half, half - 1)
+    levels += 0.5
+    # Rounding shrinks a row. This scale gives it back its length along the exact row.
+    overlap = np.einsum("ij,ij->i", levels, weights)
+    return (levels + half).astype(np.uint8), squares / np.where(overlap > 0, overlap, 1)

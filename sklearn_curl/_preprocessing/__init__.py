@@ -1,0 +1,1 @@
+"""Rows in, plain arrays out. numpy and SciPy only."""

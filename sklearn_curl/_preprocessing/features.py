@@ -1,0 +1,72 @@
+"""What preprocessing returns: plain arrays, of a declared kind."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from scipy import sparse
+
+from .._data.rows import Rows, take
+
+FeatureKind = Literal["vectors", "images", "sparse", "sequences", "tokens"]
+
+
+@dataclass
+class DenseFeatures:
+    """Vectors, images or signals. They are converted on demand, so a memmap stays on disk."""
+
+    rows: Rows
+    convert: Callable[[np.ndarray], np.ndarray]
+
+    def __getitem__(self, index: np.ndarray | slice) -> np.ndarray:
+        return self.convert(np.asarray(take(self.rows, index)))
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows.shape[0], *self[:1].shape[1:]
+
+    @property
+    def kind(self) -> FeatureKind:
+        return "images" if len(self.rows.shape) > 2 else "vectors"
+
+
+class SparseFeatures:
+    """A CSR matrix of float32."""
+
+    kind: ClassVar[FeatureKind] = "sparse"
+
+    def __init__(self, matrix: Any) -> None:
+        is_ready = isinstance(matrix, sparse.csr_array) and matrix.dtype == np.float32
+        self.matrix = matrix if is_ready else sparse.csr_array(matrix, dtype=np.float32)
+        self.shape: tuple[int, ...] = self.matrix.shape
+
+
+class SequenceFeatures:
+    """Token numbers: row i is ``ids[starts[i]:][:lengths[i]]``. An empty row is the last token."""
+
+    kind: ClassVar[FeatureKind] = "sequences"
+
+    def __init__(
+        self, ids: np.ndarray, starts: np.ndarray, lengths: np.ndarray, n_tokens: int
+    ) -> None:
+        self.ids, self.starts, self.lengths = ids, starts, lengths
+        self.shape: tuple[int, ...] = (len(starts), n_tokens)
+
+
+class TokenizerFeatures:
+    """A mapping of arrays with one row for each text, as a pretrained tokenizer returns."""
+
+    kind: ClassVar[FeatureKind] = "tokens"
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        self.arrays = {name: np.asarray(array) for name, array in arrays.items()}
+        self.shape: tuple[int, ...] = next(iter(self.arrays.values())).shape
+
+
+Features = DenseFeatures | SparseFeatures | SequenceFeatures | TokenizerFeatures
+
+
+def n_features(features: Features) -> int:
+    return int(np.prod(features.shape[1:]))

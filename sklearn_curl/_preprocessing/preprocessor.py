@@ -1,0 +1,151 @@
+"""The fitted preprocessing: the user's transformer, if any, and then one built-in step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from .._data.rows import (
+    Kind,
+    Rows,
+    as_rows,
+    describe,
+    describe_kind,
+    is_frame,
+    kind_of,
+    spread_sample,
+    take,
+    whole,
+)
+from .features import Features, TokenizerFeatures
+from .numbers import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
+from .table import Table, joined_text, plan_columns
+from .text import Subwords, Words, WordSequences, subwords_are_affordable
+
+TEXT_STEPS: dict[str, type[Words]] = {"words": Words, "subwords": Subwords}
+
+
+class EncoderInput(NamedTuple):
+    """What an encoder asks of preprocessing, where that is not the usual."""
+
+    word_order: bool = False  # text as sequences of words, not as TF-IDF
+    ids: bool = False  # integers as they are, to be looked up
+    as_given: bool = False  # no step that the user did not ask for
+
+
+def text_choices(rows: Rows) -> list[str]:
+    """List the text preprocessors worth trying, the likelier first. Empty if there is no text."""
+    kind = kind_of(rows)
+    if kind == "table":
+        sample = spread_sample(rows, 2000)
+        texts = joined_text(sample, plan_columns(sample))
+    else:
+        texts = rows if kind == "text" else None
+    if texts is None:
+        return []
+    return ["subwords", "words"] if subwords_are_affordable(texts, rows.shape[0]) else ["words"]
+
+
+@dataclass
+class Preprocessor:
+    """Turns rows like those of the fit into features."""
+
+    kind: Kind
+    row_shape: list[int]
+    transformer: Any
+    step: Any
+
+    @classmethod
+    def fit_read(
+        cls, rows: Rows, preprocessor: Any, wanted: EncoderInput, layout: str | None
+    ) -> tuple[Self, Features]:
+        """Fit the ``preprocessor`` parameter on the rows, and return their features too."""
+        fitted = cls(kind_of(rows), list(rows.shape[1:]), None, None)
+        if hasattr(preprocessor, "transform"):
+            fitted.transformer = clone(preprocessor, safe=False)
+            if hasattr(fitted.transformer, "fit_transform"):
+                output = fitted.transformer.fit_transform(_plain(rows))
+            else:
+                fitted.transformer.fit(_plain(rows), None)  # FrozenEstimator needs a y
+                output = fitted.transformer.transform(_plain(rows))
+            rows = _transformed(output, rows)
+            if isinstance(rows, TokenizerFeatures):
+                return fitted, rows
+            preprocessor = None if wanted.as_given else "auto"
+        fitted.step, features = _fit_step(rows, preprocessor, wanted, layout)
+        return fitted, features
+
+    def read(self, rows: Rows) -> Features:
+        if self.transformer is not None:
+            rows = _transformed(self.transformer.transform(_plain(rows)), rows)
+        return rows if self.step is None else self.step.read(rows)
+
+    def as_affine(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return (factor, shift) if reading is ``x * factor + shift``, and safe in float32."""
+        if self.transformer is not None or self.kind != "vectors":
+            return None
+        if isinstance(self.step, Unscaled):
+            return np.ones(self.row_shape), np.zeros(self.row_shape)
+        if not isinstance(self.step, Scaler):
+            return None
+        shift = -self.step.center * self.step.factor
+        return (self.step.factor, shift) if np.linalg.norm(shift) < 4 else None  # of rows' lengths
+
+    def check_kind(self, rows: Rows) -> None:
+        """Refuse another kind of data. The width of vectors is scikit-learn's to check."""
+        if self.kind == "table":
+            matches = is_frame(take(rows, slice(1)))
+        elif self.kind == "images":
+            matches = list(rows.shape[1:]) == self.row_shape
+        else:
+            matches = len(rows.shape[1:]) == len(self.row_shape)
+        if not matches:
+            expected = describe_kind(self.kind, self.row_shape)
+            raise ValueError(
+                f"The embedder was fitted on {expected}, but X holds {describe(rows)}. "
+                "Reshape your data, or convert it, to be the same kind."
+            )
+
+
+def _plain(rows: Rows) -> Any:
+    return whole(rows).tolist() if kind_of(rows) == "text" else whole(rows)
+
+
+def _transformed(output: Any, rows: Rows) -> Rows | TokenizerFeatures:
+    name = "The preprocessor's output"
+    result = TokenizerFeatures(output) if isinstance(output, Mapping) else as_rows(output, name)
+    if result.shape[0] != rows.shape[0]:
+        raise ValueError(f"{name} has {result.shape[0]} rows for {rows.shape[0]}. Keep each row.")
+    return result
+
+
+def _fit_step(
+    rows: Rows, preprocessor: str | None, wanted: EncoderInput, layout: str | None
+) -> tuple[Any, Features]:
+    kind = kind_of(rows)
+    if layout and kind != "images":
+        raise ValueError(
+            f"encoder_params has {layout=}, which is for images and signals, but X holds "
+            f"{describe(rows)}. Reshape X to 3-D or 4-D, or leave the layout out."
+        )
+    if kind == "text" and wanted.word_order:
+        return WordSequences.fit_read(rows)
+    if kind in {"text", "table"}:
+        if preprocessor is None:
+            raise ValueError(
+                f"An encoder needs numbers, but would get {describe(rows)}. Use "
+                "preprocessor='auto', or a transformer that returns numbers."
+            )
+        text = TEXT_STEPS.get(preprocessor, Words)
+        return text.fit_read(rows) if kind == "text" else Table.fit_read(rows, text)
+    if preprocessor in TEXT_STEPS:
+        raise ValueError(f"{preprocessor=} is for text, but X holds {describe(rows)}. Use 'auto'.")
+    integers = wanted.ids and np.asarray(take(rows, slice(1))).dtype.kind in "iu"
+    if kind == "images" and not integers and (preprocessor or not wanted.as_given):
+        return Channels.fit_read(rows, layout, scale=preprocessor is not None)
+    if preprocessor is None or integers:
+        step = Unscaled(holds_sparse(rows), integers)
+        return step, step.read(rows)
+    return (SparseScaler if holds_sparse(rows) else Scaler).fit_read(rows)

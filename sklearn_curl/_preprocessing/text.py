@@ -1,0 +1,181 @@
+"""The built-in preprocessors for text: TF-IDF of words or subwords, and word sequences.
+
+Terms are known by their hashes, so a vocabulary is one plain array.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import murmurhash3_32
+
+from .._data.graph import offsets_of
+from .._data.rows import Rows, spread_sample
+from .features import SequenceFeatures, SparseFeatures
+from .tokens import Tokens, tokenize
+
+_MAX_TERMS = 2**17
+_MAX_PHRASES = 2**17
+_PHRASE_WEIGHT = 0.5
+_MAX_SUBWORD_ENTRIES = 10_000_000
+_MAX_SEQUENCE = 256
+
+
+def subwords_are_affordable(texts: Rows, n_texts: int) -> bool:
+    """Whether so many texts like these suit subwords, which make about ten times the entries."""
+    sample = tokenize(spread_sample(texts, 200))
+    return 10 * len(sample.ids) * n_texts / (len(sample.indptr) - 1) < _MAX_SUBWORD_ENTRIES
+
+
+def _counts(columns: np.ndarray, indptr: np.ndarray, width: int) -> sparse.csr_array:
+    """Count the columns of each row."""
+    index = np.int32 if len(columns) < 2**31 else np.int64
+    entries = (np.ones(len(columns), np.float32), columns.astype(index), indptr.astype(index))
+    counts = sparse.csr_array(entries, (len(indptr) - 1, width))
+    counts.sum_duplicates()
+    return counts
+
+
+def _count_pieces(words: list[str]) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return how often each word has each run of 3 or 4 characters, and the runs' keys."""
+    padded = [f" {word.lower()} " for word in words]
+    pieces = (word[i : i + n] for word in padded for n in (3, 4) for i in range(len(word) - n + 1))
+    hashes = np.abs(np.fromiter(map(murmurhash3_32, pieces), np.int64)) % 2**30
+    hashes, columns = np.unique(hashes, return_inverse=True)
+    indptr = offsets_of(np.array([2 * len(word) - 5 for word in padded]))
+    return _counts(columns, indptr, len(hashes)), hashes + 2**32
+
+
+def _count_terms(tokens: Tokens, subwords: bool) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return how often each text has each term, and the terms' keys."""
+    counts = _counts(tokens.ids, tokens.indptr, len(tokens.words))
+    if not (subwords and tokens.words):
+        return counts, tokens.keys
+    pieces, keys = _count_pieces(tokens.words)  # each distinct word is cut up once
+    return side_by_side([counts, counts @ pieces]), np.concatenate([tokens.keys, keys])
+
+
+def side_by_side(parts: list[sparse.csr_array]) -> sparse.csr_array:
+    return sparse.hstack(parts, format="csr")
+
+
+def _phrase_keys(tokens: Tokens) -> np.ndarray:
+    """Return a key for each word together with the next, or -1 where its text ends."""
+    keys = tokens.keys[tokens.ids]
+    keys[:-1] = (keys[:-1] << 31) + keys[1:]
+    ends = tokens.indptr[1:]
+    keys[ends[ends > 0] - 1] = -1
+    return keys
+
+
+def _idf(frequency: np.ndarray, n_texts: int) -> np.ndarray:
+    return (1 + np.log((1 + n_texts) / (1 + frequency.clip(max=n_texts)))).astype(np.float32)
+
+
+def _commonest(frequency: np.ndarray, most: int) -> np.ndarray:
+    return np.sort(np.argsort(-frequency, kind="stable")[:most])
+
+
+def _find(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return each key's position among the sorted known ones, or -1."""
+    order = np.argsort(keys)  # searches in order stay in the processor's cache
+    position = np.empty(len(keys), np.int32)
+    position[order] = np.searchsorted(known[:-1], keys[order])
+    return np.where(known[position] == keys, position, np.int32(-1))
+
+
+def _tf_idf(counts: sparse.csr_array, idf: np.ndarray, length: float = 1) -> sparse.csr_array:
+    """Weigh the counts, and scale each row to this length."""
+    values, sizes = (1 + np.log(counts.data)) * idf[counts.indices], np.diff(counts.indptr)
+    squares = np.add.reduceat(np.square(values), counts.indptr[:-1][sizes > 0])
+    values *= np.repeat(length / np.sqrt(squares), sizes[sizes > 0])
+    counts.data = values
+    return counts
+
+
+def _fit_terms(counts: sparse.csr_array, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the keys of the terms to keep, and a weight for each column, the spare ones last."""
+    if not len(keys):
+        raise ValueError("The texts hold no words: all are empty, missing or punctuation.")
+    keys, term = np.unique(keys, return_inverse=True)
+    frequency = np.bincount(term, np.bincount(counts.indices, minlength=len(term)))
+    kept = _commonest(frequency, _MAX_TERMS)
+    spare = np.ones(np.clip(len(kept) // 4, 512, 8192))
+    return keys[kept], _idf(np.concatenate([frequency[kept], spare]), counts.shape[0])
+
+
+@dataclass
+class Vocabulary:
+    """The most frequent terms have a column each. All others share a few spare columns.
+
+    So two texts with the same unknown word, a new model number say, still have it in common.
+    """
+
+    keys: np.ndarray
+    idf: np.ndarray
+
+    def _columns(self, keys: np.ndarray) -> np.ndarray:
+        column = _find(keys, self.keys)
+        spare = len(self.keys) + keys % (len(self.idf) - len(self.keys))
+        return np.where(column >= 0, column, spare).astype(np.int32)
+
+
+@dataclass
+class Words(Vocabulary):
+    """TF-IDF, with logarithmic counts, of words and of recurring two-word phrases."""
+
+    phrases: np.ndarray
+    phrase_idf: np.ndarray
+    _subwords = False
+
+    @classmethod
+    def fit_read(cls, texts: Rows) -> tuple[Self, SparseFeatures]:
+        tokens = tokenize(texts)
+        counts, keys = _count_terms(tokens, cls._subwords)
+        phrases, frequency = np.unique(_phrase_keys(tokens), return_counts=True)
+        recurring = (frequency > 1) & (phrases >= 0)
+        phrases, frequency = phrases[recurring], frequency[recurring]
+        kept = _commonest(frequency, _MAX_PHRASES)
+        step = cls(*_fit_terms(counts, keys), phrases[kept], _idf(frequency[kept], counts.shape[0]))
+        return step, step._weigh(tokens, counts, keys)
+
+    def read(self, texts: Rows) -> SparseFeatures:
+        tokens = tokenize(texts)
+        return self._weigh(tokens, *_count_terms(tokens, self._subwords))
+
+    def _weigh(self, tokens: Tokens, counts: sparse.csr_array, keys: np.ndarray) -> SparseFeatures:
+        entries = (counts.data, self._columns(keys)[counts.indices], counts.indptr)
+        parts = [_tf_idf(sparse.csr_array(entries, (counts.shape[0], len(self.idf))), self.idf)]
+        if len(self.phrases):
+            column = _find(_phrase_keys(tokens), self.phrases)
+            indptr = offsets_of(column >= 0)[tokens.indptr]
+            phrases = _counts(column[column >= 0], indptr, len(self.phrases))
+            parts.append(_tf_idf(phrases, self.phrase_idf, _PHRASE_WEIGHT))
+        return SparseFeatures(side_by_side(parts))
+
+
+@dataclass
+class Subwords(Words):
+    """The same, with each word's runs of 3 and 4 characters as further terms."""
+
+    _subwords = True
+
+
+@dataclass
+class WordSequences(Vocabulary):
+    """Each text as the columns of its first words, in order."""
+
+    @classmethod
+    def fit_read(cls, texts: Rows) -> tuple[Self, SequenceFeatures]:
+        tokens = tokenize(texts)
+        step = cls(*_fit_terms(*_count_terms(tokens, subwords=False)))
+        return step, step._number(tokens)
+
+    def read(self, texts: Rows) -> SequenceFeatures:
+        return self._number(tokenize(texts))
+
+    def _number(self, tokens: Tokens) -> SequenceFeatures:
+        ids = self._columns(tokens.keys)[tokens.ids]
+        lengths = np.diff(tokens.indptr).clip(max=_MAX_SEQUENCE)
+        return SequenceFeatures(ids, tokens.indptr[:-1], lengths, len(self.idf))

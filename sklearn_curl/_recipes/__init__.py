@@ -1,0 +1,1 @@
+"""One recipe for each kind of encoder. No other code tells the kinds apart."""

@@ -1,0 +1,1 @@
+"""Devices, batches, augmentation, and running a module."""

@@ -1,0 +1,97 @@
+"""Running an encoder, built-in or the user's, as a torch module."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .._data.rows import Rows, chunks
+from .._model.forward import NotFinite
+from .._model.model import CHUNK_ROWS
+from .._preprocessing.features import Features
+from .._preprocessing.preprocessor import Preprocessor
+from .batches import Batches
+from .devices import advice_on_memory
+
+
+@dataclass
+class Network:
+    """A model in torch form, on a device. ``arguments`` are those that built the module."""
+
+    preprocessor: Preprocessor
+    module: nn.Module
+    arguments: dict[str, Any]
+    normalize: bool
+    device: torch.device
+    rows_at_once: int
+    reads_sparse: bool
+    n_components: int
+
+    def batches(self, features: Features) -> Batches:
+        return Batches(features, self.device, dense=not self.reads_sparse)
+
+    def embed(self, batches: Batches, index: np.ndarray, normalize: bool) -> Tensor:
+        """Embed these rows in evaluation mode."""
+        size = self.rows_at_once
+        cuts = (batches.cut(index[start : start + size]) for start in range(0, len(index), size))
+        return self.embed_each(cuts, normalize)
+
+    @torch.no_grad()
+    def embed_each(self, batches: Iterable[Any], normalize: bool) -> Tensor:
+        self.module.eval()
+        parts = [encode(self.module, batch) for batch in batches]
+        Z = parts[0] if len(parts) == 1 else torch.cat(parts)
+        return unit_rows(Z) if normalize else Z
+
+    def transform(self, rows: Rows) -> np.ndarray:
+        """Embed raw rows, a chunk at a time."""
+        Z, done = np.empty((rows.shape[0], self.n_components), np.float32), 0
+        with advice_on_memory(self.device):
+            for chunk in chunks(rows, CHUNK_ROWS):
+                batches = self.batches(self.preprocessor.read(chunk))
+                part = self.embed(batches, np.arange(chunk.shape[0]), self.normalize)
+                if not part.sum().isfinite():
+                    raise NotFinite
+                torch.from_numpy(Z[done : done + len(part)]).copy_(part)
+                done += len(part)
+        return Z
+
+
+def encode(module: nn.Module, batch: Any) -> Tensor:
+    """Apply an encoder. Pretrained text models are called, and pooled, as they expect."""
+    try:
+        output = _call(module, batch)
+    except IndexError as error:
+        if "index out of range in self" not in str(error):  # the words of nn.Embedding
+            raise
+        raise ValueError(
+            "X holds an id that the encoder's embedding layer lacks. Ids must run from 0 to below "
+            "its num_embeddings, and a text must not be longer than the model allows."
+        ) from error
+    if isinstance(output, Mapping) and "sentence_embedding" in output:
+        output = output["sentence_embedding"]
+    elif isinstance(output, Mapping) and "last_hidden_state" in output:
+        mask = batch["attention_mask"][:, :, None]
+        output = (output["last_hidden_state"] * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
+    if not isinstance(output, Tensor) or output.ndim != 2:
+        got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        raise ValueError(f"encoder must map a batch to a tensor of shape (n, d); it gave {got}.")
+    return output.float()
+
+
+def _call(module: nn.Module, batch: Any) -> Any:
+    if not isinstance(batch, Mapping):
+        return module(batch)
+    first = next(iter(inspect.signature(module.forward).parameters.values()))
+    by_name = first.name in batch or first.kind is first.VAR_KEYWORD
+    return module(**batch) if by_name else module(dict(batch))
+
+
+def unit_rows(raw: Tensor) -> Tensor:
+    """Scale rows to length 1. A zero row, from an empty text say, stays zero with no gradient."""
+    length = torch.linalg.vector_norm(raw, dim=1, keepdim=True)
+    return raw / length.masked_fill(length == 0, torch.inf)

@@ -1,0 +1,111 @@
+"""The data of one fit, prepared once for all its trials and its final training."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from .._data.graph import SimilarityGraph
+from .._model.result import Hyperparameters
+from .._preprocessing.features import Features
+from .._preprocessing.preprocessor import Preprocessor
+from .._recipes.base import Recipe
+from .._recipes.registry import input_for, named_by, recipes_for
+from .._torch.augment import Augment
+from .._torch.batches import Batches
+from .._torch.network import Network
+from .._torch.seeding import seeded
+from .holdout import MIN_BLOCKS_TO_JUDGE, hold_out
+from .parameters import Parameters
+from .runtime import Runtime
+from .supervision import Supervision
+from .validation import ValidationResult, Validator
+
+NOISE_DROPOUT = 0.2
+
+
+@dataclass
+class View:
+    """The rows under one preprocessor."""
+
+    preprocessor: Preprocessor
+    batches: Batches
+    validator: Validator | None = None
+
+    @property
+    def features(self) -> Features:
+        return self.batches.features
+
+
+class TrainingData:
+    """The features and the held-out split. A ``fitted`` preprocessor is used as it is."""
+
+    def __init__(
+        self,
+        supervision: Supervision,
+        parameters: Parameters,
+        runtime: Runtime,
+        fitted: Preprocessor | None = None,
+    ) -> None:
+        self.supervision, self.parameters, self.runtime = supervision, parameters, runtime
+        self._fitted = fitted
+        self._views: dict[str | None, View] = {}
+
+    @cached_property
+    def split(self) -> tuple[SimilarityGraph, SimilarityGraph | None]:
+        """The graph to train on, and the held-out one."""
+        given = self.supervision
+        return hold_out(given.graph, self.parameters, given.labels, self.runtime.seed)
+
+    @property
+    def can_judge(self) -> bool:
+        """Whether held-out rows can decide anything. Noisy copies say nothing of the classes."""
+        held = self.split[1]
+        enough = held is not None and held.block_counts(1).sum() >= MIN_BLOCKS_TO_JUDGE
+        return bool(enough) and not self.supervision.noisy
+
+    def view(self, text: str | None) -> View:
+        """The rows under one choice of text preprocessor."""
+        if text not in self._views:
+            preprocessor, features = self._read(text)
+            dense = not all(recipe.reads_sparse for recipe in named_by(self.parameters.encoder))
+            batches = Batches(features, self.runtime.device, dense=dense)
+            batches.keep_on_device()
+            self._views[text] = View(preprocessor, batches)
+        return self._views[text]
+
+    def _read(self, text: str | None) -> tuple[Preprocessor, Features]:
+        rows, parameters = self.supervision.rows, self.parameters
+        if self._fitted is not None:
+            return self._fitted, self._fitted.read(rows)
+        return Preprocessor.fit_read(
+            rows,
+            text or seeded(parameters.preprocessor, self.runtime.seed),
+            input_for(parameters.encoder),
+            parameters.encoder_params.get("layout"),
+        )
+
+    def recipes(self, text: str | None) -> list[Recipe]:
+        """The recipes that suit the rows and the parameters, the likeliest first."""
+        parameters = self.parameters
+        return recipes_for(parameters.encoder, parameters.encoder_params, self.view(text).features)
+
+    def validator(self, hyper: Hyperparameters) -> Validator:
+        view, held = self.view(hyper.text), self.split[1]
+        assert held is not None
+        if view.validator is None:
+            corruption = self.augment(hyper) if self.supervision.noisy else None
+            view.validator = Validator(view.batches, held, corruption)
+        return view.validator
+
+    def judge(self, network: Network, hyper: Hyperparameters) -> ValidationResult:
+        validator = self.validator(hyper)
+        return self.runtime.processes.from_leader(lambda: validator.judge(network))
+
+    def augment(self, hyper: Hyperparameters) -> Augment:
+        return augmentation(self.parameters, hyper, self.supervision.noisy)
+
+
+def augmentation(parameters: Parameters, hyper: Hyperparameters, noisy: bool) -> Augment:
+    """What corrupts a batch. Copies of one row must be corrupted, or they would be equal."""
+    if callable(parameters.augment):
+        return parameters.augment
+    return (hyper.dropout or NOISE_DROPOUT) if noisy else hyper.dropout

@@ -1,0 +1,74 @@
+"""What the embedder calls to train and to score. Importing it loads torch and skorch."""
+
+from dataclasses import replace
+from typing import Any
+
+from .._data.rows import Rows
+from .._model.encoder import OWN
+from .._model.format import FORMAT, pack, unpack
+from .._model.result import FitResult
+from .._recipes.registry import network_of
+from .._torch.devices import find_device
+from .._utils.rules import is_auto
+from .._version import __version__
+from .data import TrainingData, augmentation
+from .fingerprint import fingerprint
+from .fit import fit, fit_chunk
+from .guesses import check_blocks
+from .parameters import Parameters
+from .runtime import Runtime
+from .storage import Checkpoint, cached
+from .supervision import Supervision
+from .validation import Validator
+
+
+def prepare(
+    embedder: Any, parameters: Parameters, supervision: Supervision, previous: FitResult | None
+) -> TrainingData:
+    check_blocks(parameters, supervision.graph)
+    runtime = Runtime.start(embedder.device, embedder.random_state, embedder.verbose)
+    fitted = None if previous is None else previous.model.preprocessor
+    if previous is not None and previous.model.encoder.name == OWN and is_auto(parameters.encoder):
+        parameters = replace(parameters, encoder=previous.model.encoder.module)
+    return TrainingData(supervision, parameters, runtime, fitted)
+
+
+def train(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitResult:
+    """Fit, through the embedder's cache and checkpoints."""
+    processes, key = data.runtime.processes, ""
+    if embedder.memory is not None or embedder.checkpoint is not None or processes.size > 1:
+        key = _key(data, embedder.random_state is not None, pack(previous))
+        processes.check_same(key)
+
+    def run() -> FitResult:
+        return fit(data, previous, Checkpoint(embedder.checkpoint, key, processes))
+
+    if embedder.memory is None:
+        return run()
+    return unpack(cached(embedder.memory, key, processes, lambda: pack(run())))
+
+
+def train_on_chunk(data: TrainingData, previous: FitResult | None) -> FitResult:
+    if data.runtime.processes.size > 1:
+        data.runtime.processes.check_same(_key(data, True, None))
+    return fit_chunk(data, previous)
+
+
+def _key(data: TrainingData, is_seeded: bool, previous: object) -> str:
+    """Hash all that decides the result. Callbacks may differ by rank: the leader's count."""
+    given, runtime = data.supervision, data.runtime
+    rows = [given.pairs._fingerprint, given.noisy, given.labels]
+    parameters = vars(replace(data.parameters, callbacks=[]))
+    callbacks = runtime.processes.from_leader(lambda: fingerprint(data.parameters.callbacks))
+    setting = [runtime.device.type, runtime.processes.size, is_seeded and runtime.seed]
+    return fingerprint([__version__, FORMAT, rows, parameters, callbacks, setting, previous])
+
+
+def score(
+    result: FitResult, parameters: Parameters, supervision: Supervision, rows: Rows, device: Any
+) -> float:
+    """The mean reciprocal rank of partners among the supervision's ``rows``."""
+    network = network_of(result.model, find_device(device, or_cpu=True))
+    batches = network.batches(network.preprocessor.read(rows))
+    corruption = augmentation(parameters, result.hyper, True) if supervision.noisy else None
+    return Validator(batches, supervision.graph, corruption).judge(network).score

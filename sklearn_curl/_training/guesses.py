@@ -1,0 +1,101 @@
+"""The rules that give first guesses for "auto", from the data's kind and size."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.graph import MAX_BLOCK_ROWS, Groups, SimilarityGraph
+from .._model.encoder import OWN
+from .._model.result import Hyperparameters
+from .._preprocessing.features import Features, n_features
+from .._recipes.base import SMALL_DATA, Recipe
+from .._utils.rules import is_auto
+from .parameters import Parameters
+
+
+def first_guess(
+    parameters: Parameters,
+    recipe: Recipe,
+    features: Features,
+    graph: SimilarityGraph,
+    text: str | None,
+) -> Hyperparameters:
+    """Obey the explicit values, and guess the others."""
+    n_rows = graph.n_anchors
+    guess = recipe.guess(features, n_rows)
+    n_components = 256 if features.kind == "sparse" else 64 if n_rows <= SMALL_DATA else 128
+
+    # Large batches give more negatives and efficient products; an epoch still needs some steps.
+    largest = guess.max_batch_size or 800 * _block_rows(parameters, graph)
+    batch_size = min(largest, 8192, max(256, 2 ** round(np.log2(n_rows / 20))))
+    batch_size = max(batch_size, _least_batch_size(parameters, graph))
+    n_steps = -(-n_rows // batch_size)
+
+    guesses: dict[str, Any] = {
+        "n_components": min(n_components, recipe.max_components(features)),
+        "temperature": guess.temperature,
+        "learning_rate": guess.learning_rate,
+        "batch_size": batch_size,
+        "max_epochs": int(np.clip(min(guess.max_rows / n_rows, max(15, 600 / n_steps)), 3, 90)),
+    }
+    given = {name: value for name in guesses if not is_auto(value := getattr(parameters, name))}
+    start = recipe.starts(features, parameters.encoder_params.get("start"))[0]
+    dropout = _dropout(parameters, features, n_rows)
+    return Hyperparameters(text, recipe.name, start, dropout=dropout, **guesses | given)
+
+
+def _dropout(parameters: Parameters, features: Features, n_rows: int) -> float | None:
+    if not is_auto(parameters.augment):
+        return None if callable(parameters.augment) else parameters.augment
+    if features.kind == "images":
+        return 0.0
+    if features.kind == "vectors":  # of a few columns, none can be spared
+        return min(0.2 if n_rows < 100_000 else 0.1, round(n_features(features) / 320, 2))
+    return 0.3 if n_rows < 100_000 else 0.2
+
+
+def _block_rows(parameters: Parameters, graph: SimilarityGraph) -> int:
+    most = MAX_BLOCK_ROWS if parameters.block_size is None else parameters.block_size + 1
+    return int(np.ceil(graph.sizes.clip(max=most).mean()))
+
+
+def _least_batch_size(parameters: Parameters, graph: SimilarityGraph) -> int:
+    return ((parameters.n_negatives or 1) + 1) * _block_rows(parameters, graph)
+
+
+def check_blocks(parameters: Parameters, graph: SimilarityGraph) -> None:
+    """Refuse a block size or a number of negatives that the data or the batch cannot give."""
+    b, k = parameters.block_size, parameters.n_negatives
+    if b is not None and b >= graph.sizes.max():
+        unit = "group" if isinstance(graph, Groups) else "pair (use SimilarPairs.from_groups)"
+        raise ValueError(
+            f"block_size={b} needs {b + 1} similar rows, an anchor and its block, but there are at "
+            f"most {graph.sizes.max()} in a {unit}. Lower block_size, or set it to None."
+        )
+    if k is not None and k >= len(graph):
+        raise ValueError(
+            f"n_negatives={k}, but a row has only {len(graph) - 1} other groups or pairs to draw "
+            "them from. Lower n_negatives, or set it to None to use all."
+        )
+    least = _least_batch_size(parameters, graph)
+    if not is_auto(parameters.batch_size) and parameters.batch_size < least:
+        raise ValueError(
+            f"batch_size={parameters.batch_size} cannot hold a block and its negatives "
+            f"(n_negatives={k}, block_size={b}), which take {least} rows. Raise batch_size, or "
+            "lower the others."
+        )
+
+
+def as_parameters(hyper: Hyperparameters, parameters: Parameters) -> dict[str, Any]:
+    """Spell the hyperparameters as the embedder's parameters, without the user's own objects."""
+    names = ("n_components", "temperature", "learning_rate", "batch_size", "max_epochs")
+    spelled = {name: getattr(hyper, name) for name in names}
+    if hyper.encoder != OWN:
+        spelled["encoder"] = hyper.encoder
+    if hyper.start:
+        spelled["encoder_params"] = {**parameters.encoder_params, "start": hyper.start}
+    if hyper.text:
+        spelled["preprocessor"] = hyper.text
+    if not callable(parameters.augment):
+        spelled["augment"] = hyper.dropout
+    return spelled

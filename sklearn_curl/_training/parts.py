@@ -1,0 +1,70 @@
+"""Building the parts of a training run from its hyperparameters."""
+
+import copy
+
+from torch import nn
+
+from .._data.graph import SimilarityGraph
+from .._model.result import Hyperparameters
+from .._recipes.base import Recipe
+from .._recipes.registry import RECIPES
+from .._torch.devices import check_fits
+from .._torch.network import Network
+from .._torch.seeding import private_generator
+from .data import TrainingData
+from .objective import Objective
+from .parameters import LOSSES, Parameters
+from .sampler import Sampler
+
+
+def recipe_for(data: TrainingData, hyper: Hyperparameters) -> Recipe:
+    return RECIPES.get(hyper.encoder) or data.recipes(hyper.text)[0]
+
+
+def build_network(data: TrainingData, hyper: Hyperparameters) -> Network:
+    """An untrained network, on the device."""
+    parameters, runtime = data.parameters, data.runtime
+    recipe, view = recipe_for(data, hyper), data.view(hyper.text)
+    with private_generator(runtime.device, runtime.seed):
+        module, arguments = recipe.create(
+            hyper, parameters.encoder_params, view.batches, data.split[0]
+        )
+        width = recipe.width(module.to(runtime.device), hyper, view.batches)
+    if parameters.n_components not in ("auto", width):
+        raise ValueError(
+            f"n_components={parameters.n_components}, but encoder returns {width} columns. "
+            "Leave n_components at 'auto'."
+        )
+    runtime.processes.copy_leader(module.state_dict().values())
+    return Network(
+        view.preprocessor,
+        module,
+        arguments,
+        parameters.normalize,
+        runtime.device,
+        recipe.rows_at_once,
+        recipe.reads_sparse,
+        width,
+    )
+
+
+def build_sampler(data: TrainingData, hyper: Hyperparameters, graph: SimilarityGraph) -> Sampler:
+    given = data.parameters
+    all_pairs = isinstance(given.loss, str) and given.loss == "all_pairs"
+    sampler = Sampler(graph, hyper.batch_size, given.block_size, given.n_negatives, all_pairs)
+    n_rows = sampler.n_rows / len(sampler)
+    n_columns = n_rows if all_pairs else sampler.n_blocks / len(sampler)
+    remedy = "Lower batch_size or n_negatives."
+    check_fits(8 * n_rows * n_columns, data.runtime.device, "The logits of a batch", remedy)
+    return sampler
+
+
+def build_objective(parameters: Parameters, hyper: Hyperparameters) -> Objective:
+    loss, arguments = parameters.loss, dict(parameters.loss_params)
+    if isinstance(loss, nn.Module):
+        loss = copy.deepcopy(loss)
+    else:
+        if loss == "debiased":  # its floor is the least similarity, which needs unit rows
+            arguments["temperature"] = hyper.temperature if parameters.normalize else 1e-30
+        loss = LOSSES[loss](**arguments)
+    return Objective(loss, hyper.temperature, parameters.normalize)

@@ -1,0 +1,1 @@
+"""Warnings, checks of parameters, and imports that may be missing."""

@@ -1,0 +1,37 @@
+"""The rows that the saved models were fitted on."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+FOLDER = Path(__file__).parent
+GROUPS = np.arange(48) // 2
+
+
+def inputs():
+    """Rows of each kind, from arithmetic alone: no library's generator has to stay the same."""
+    waves = np.sin(np.outer(1 + GROUPS, np.arange(1, 49)) + np.arange(48)[:, None] % 2 / 4)
+    words = ["card", "lost", "café", "top", "up", "failed", "東京", "pin", "fee", "rate", "cash"]
+    texts = [f"{words[g % 11]} {words[g % 7]} no {g} {words[i % 5]}" for i, g in enumerate(GROUPS)]
+    table = pd.DataFrame({"title": texts, "shop": 16 * ["a", "b", None], "price": waves[:, 0]})
+    table.loc[3, "price"] = np.nan
+    return {
+        "dense": waves[:, :6],
+        "streamed": waves[:, :6],
+        "sparse": sparse.csr_array(10 * waves * (waves > 0.5)),
+        "text": texts,
+        "words": texts,
+        "rounded": texts,
+        "table": table,
+        "plain_table": table[["shop", "price"]],
+        "image": (127 + 127 * waves).astype(np.uint8).reshape(48, 4, 4, 3),
+        "signal": waves.reshape(48, 2, 24),
+        "gru": texts,
+        "classifier": waves[:, :6],
+    }
+
+
+def output(estimator, X):
+    return estimator.transform(X) if hasattr(estimator, "transform") else estimator.predict_proba(X)

@@ -1,0 +1,201 @@
+"""The benchmarks' quick modes, which run on generated data, and the rules of the comparisons."""
+
+import importlib
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from benchmarks import gpu, pipeline
+from benchmarks.paper.supervised import TrainedLinear
+from benchmarks.peers import report, search
+from sklearn_curl import MeanClassifier
+
+OURS = search.OURS
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def quick(tmp_path, capsys):
+    """Run a command, check that a second run measures nothing, and return the saved rows."""
+
+    def run(name, *more):
+        main = importlib.import_module(f"benchmarks.{name}").main
+        arguments = ["--quick", "--results", str(tmp_path), *more]
+        main(arguments)
+        saved = {path: path.read_text() for path in tmp_path.glob("*.jsonl")}
+        first_output = capsys.readouterr().out
+        main(arguments)
+        assert {path: path.read_text() for path in saved} == saved
+        assert capsys.readouterr().out.splitlines()[-3:] == first_output.splitlines()[-3:]
+        (text,) = (text for path, text in saved.items() if name.split(".")[-1] in path.name)
+        return pd.DataFrame(map(json.loads, text.splitlines()))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("task", "score"), [("banking77", "mu-5 TOP-1"), ("amazon-google", "recall@1")]
+)
+def test_defaults(quick, task, score):
+    row = quick("defaults", "--tasks", task, "--seeds", "1").iloc[0]
+    assert row[score] > 70
+    assert row["chosen"]["encoder"] == "linear"
+
+
+def test_pipeline(quick):
+    wiki, banking = quick("pipeline").to_dict("records")
+    assert wiki["TOP-1"] > 80
+    assert banking["calibration error, embedder"] < 0.2
+
+
+def test_serving(quick):
+    rows = quick("serving", "--tasks", "banking77").set_index("cost")
+    assert rows["ratio"].notna().sum() == 2
+    assert rows.loc["banking77", "MB, auto"] < rows.loc["banking77", "MB, exact"]
+
+
+def test_against_release(quick):
+    rows = quick("against_release", "--other", ".", "--tasks", "amazon-google")
+    assert rows["version"].tolist() == ["other", "this"]
+    assert rows["recall@1"].nunique() == 1
+
+
+def test_calibration_error_of_a_known_case():
+    classifier = SimpleNamespace(classes_=np.arange(2), predict_proba=np.asarray)
+    probabilities = [[0.9, 0.1]] * 2 + [[0.3, 0.7]] * 2
+    error = pipeline.calibration_error(classifier, probabilities, np.array([0, 1, 1, 1]))
+    assert error == pytest.approx((0.4 + 0.3) / 2)
+
+
+def test_costs(quick):
+    rows = quick("costs")
+    assert len(rows) == 5
+    assert rows[["seconds", "bare seconds"]].notna().all(axis=None)
+
+
+def test_table1_reads_the_saved_cifar100_embeddings(quick, monkeypatch):
+    headline = quick("paper.cifar100").iloc[0]
+    assert 0 < headline["epoch seconds"] <= headline["fit seconds"]
+    monkeypatch.delattr("benchmarks.paper.cifar100.fitted")
+    rows = quick("paper.table1").set_index(["dataset", "representation"])
+    assert len(rows) == 4
+    assert rows[["TR TOP-1", "mu TOP-1", "mu-5 TOP-1"]].to_numpy().min() > 60  # chance is 8
+    assert rows.loc[("cifar100", "unsupervised"), "mu AVG-5"] == headline["mu AVG-5"]
+
+
+def test_trained_linear_learns_what_means_cannot():
+    Z = np.random.default_rng(0).normal(size=(600, 2)).astype(np.float32)
+    y = np.where(Z[:, 0] > 1, "far", "near")
+    linear = TrainedLinear(temperature=1, learning_rate=0.3, batch_size=100, max_epochs=20)
+    predicted = linear.fit(Z, y).classes_[linear.decision_function(Z).argmax(axis=1)]
+    assert np.mean(predicted == y) > 0.95 > 0.8 > MeanClassifier().fit(Z, y).score(Z, y)
+
+
+def test_table2(quick):
+    rows = quick("paper.table2")
+    assert len(rows.groupby(["dataset", "loss", "b"])) == 18
+    assert (rows["mu AVG-2"].fillna(rows["TR"]) > 85).all()
+
+
+def test_imdb(quick):
+    assert (quick("paper.imdb")["TR"] > 90).all()
+
+
+def test_figure_a(quick, tmp_path):
+    row = quick("paper.figure_a").iloc[0]
+    assert all(epoch["mean_classifier_loss"] <= epoch["bound"] for epoch in row["history"])
+    assert row["history"][-1]["bound"] < row["history"][0]["bound"]
+    assert 50 < row["certified AVG-2"] <= row["mu AVG-2"]
+    assert (tmp_path / "figure_a-quick.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_figure_b(quick, tmp_path):
+    rows = quick("paper.figure_b")
+    assert rows[rows.varied == "M"].M.tolist() == [2 * 12, 14 * 12]
+    assert rows[rows.classes == 6].k.tolist() == [1, 11]  # a batch has 12 blocks
+    assert (rows["mu AVG-2"] > 85).all()
+    assert (tmp_path / "figure_b-quick.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_gru(quick):
+    rows = quick("paper.gru")
+    assert rows.encoder.tolist() == ["linear", "gru"]
+    assert (rows["mu TOP-1"] > 60).all()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ImportWarning")  # the peers'
+@pytest.mark.parametrize(
+    ("command", "peer", "package"),
+    [
+        ("wiki", "pytorch-metric-learning", "pytorch_metric_learning"),
+        ("wiki", "sentence-transformers", "sentence_transformers datasets accelerate"),
+        ("digits", "CEBRA", "cebra"),
+        ("digits", "NCA", "sklearn"),
+    ],
+)
+def test_peer(quick, monkeypatch, command, peer, package):
+    for name in package.split():
+        pytest.importorskip(name)
+    module = importlib.import_module(f"benchmarks.peers.{command}")
+    monkeypatch.setattr(module, "GRIDS", {side: module.GRIDS[side] for side in (OURS, peer)})
+    points = quick(f"peers.{command}").set_index("side").points
+    assert points["no embedding"][0]["test"] > 70
+    for side in (OURS, peer):
+        assert len(points[side]) == 2
+        assert all(0 < point["training"] < point["total"] for point in points[side])
+        assert points[side][-1]["test"] > 60
+
+
+def test_a_missing_peer_is_skipped_aloud(monkeypatch, capsys):
+    monkeypatch.setitem(search.MODULES, "absent", "not_installed")
+    assert list(search.installed([OURS, "absent"])) == [OURS]
+    assert "Skipping absent" in capsys.readouterr().out
+
+
+def test_unequal_searches_are_refused():
+    with pytest.raises(ValueError, match="same number"):
+        search.search(None, {OURS: ((1,), [{}, {}]), "NCA": ((1,), [{}])}, None, None)
+
+
+def test_the_watch_counts_neither_scoring_nor_preprocessing(monkeypatch):
+    clock = [0]
+    monkeypatch.setattr(search, "time", SimpleNamespace(perf_counter=lambda: sum(clock)))
+    slow_task = SimpleNamespace(scores=lambda transform: clock.append(100) or {})
+    watch = search.Watch(slow_task, preprocessing=10, device="cpu")
+    for epoch in (1, 2):
+        clock.append(3)
+        watch.count_as_preprocessing(1)
+        watch.record(epoch, None)
+    assert [(point["training"], point["total"]) for point in watch.points] == [(2, 13), (4, 16)]
+
+
+def test_a_race_is_decided_on_validation_rows():
+    points = pd.DataFrame(
+        [
+            ("NCA", 80, 99, 4, 6),
+            ("NCA", 90, 70, 10, 12),
+            (OURS, 89, 99, 1, 3),
+            (OURS, 90, 60, 2, 4),
+            (OURS, 95, 99, 5, 7),
+        ],
+        columns=["side", "validation", "test", "training", "total"],
+    )
+    race = report.race(points, "NCA", margin=0)
+    assert (race["ratio"], race["with preprocessing"], race["our test"]) == (5, 3, 60)
+    assert np.isnan(report.race(points[:3], "NCA", margin=0)["ratio"])
+
+
+def test_gpu_benchmark_says_that_it_needs_one(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(SystemExit, match="needs a CUDA GPU"):
+        gpu.main(["--quick"])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_gpu(quick):
+    pytest.importorskip("pytorch_metric_learning")
+    assert all(points[-1]["test"] > 60 for points in quick("gpu").points)

@@ -1,0 +1,162 @@
+"""memory=: one training for each key, and never a stale or half-written entry."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from skorch.callbacks import Callback, LRScheduler
+from torch import nn
+
+from sklearn_curl import ContrastiveEmbedder, MeanClassifier, SimilarPairs
+from sklearn_curl._training.fingerprint import fingerprint
+from sklearn_curl.datasets import make_latent_classes
+
+X, y, groups = make_latent_classes(100, n_classes=3, random_state=0)
+
+
+class Tally(Callback):
+    """Adds a character to a file for each training, in whichever process."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def on_train_begin(self, net, **_):
+        with self.path.open("a") as file:
+            file.write(".")
+
+
+@pytest.fixture
+def embedder(tmp_path):
+    def make(callbacks=(), **parameters):
+        fixed = {"n_components": 4, "encoder": "linear", "max_epochs": 2, "device": "cpu"}
+        fixed |= {"validation_fraction": 0, "random_state": 0, "memory": tmp_path / "cache"}
+        callbacks = [Tally(tmp_path / "tally"), *callbacks]
+        return ContrastiveEmbedder(callbacks=callbacks, **fixed | parameters)
+
+    make.trainings = lambda: len((tmp_path / "tally").read_text())
+    return make
+
+
+@pytest.mark.parametrize("mmap_mode", [None, "r"])
+def test_a_hit_equals_a_training(embedder, tmp_path, mmap_mode):
+    memory = joblib.Memory(tmp_path / "other", mmap_mode=mmap_mode, verbose=0)
+    first, hit, uncached = (
+        embedder(memory=m).fit(X, groups=groups) for m in (memory, memory, None)
+    )
+    assert embedder.trainings() == 2
+    assert_array_equal(hit.transform(X), uncached.transform(X))
+    assert hit.history_ == first.history_
+
+
+@pytest.mark.parametrize("n_jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_search_trains_each_candidate_once(embedder, n_jobs):
+    pipeline = Pipeline([("embed", embedder()), ("clf", MeanClassifier())])
+    search = GridSearchCV(pipeline, {"embed__n_components": [2, 3]}, cv=4, n_jobs=n_jobs)
+    search.set_params(error_score="raise")
+    search.fit(X, y, embed__pairs=SimilarPairs.from_groups(X, groups))
+    assert embedder.trainings() == 2
+
+
+def test_those_who_come_during_a_training_wait_for_it(embedder):
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda _: embedder().fit_transform(X, groups=groups), range(3)))
+    assert embedder.trainings() == 1
+    assert_array_equal(results[0], results[2])
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 0.99])
+def test_a_half_written_entry_is_trained_again(embedder, tmp_path, share):
+    expected = embedder().fit_transform(X, groups=groups)
+    (entry,) = tmp_path.rglob("output.pkl")
+    entry.write_bytes(entry.read_bytes()[: int(share * entry.stat().st_size)])
+    for _ in range(2):
+        assert_array_equal(embedder().fit_transform(X, groups=groups), expected)
+    assert embedder.trainings() == 2
+
+
+def linear(weight):
+    module = nn.Linear(X.shape[1], 4, bias=False)
+    module.weight.data = weight * torch.eye(4, X.shape[1])
+    return module
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        lambda v: {"temperature": v},
+        lambda v: {"random_state": v},
+        lambda v: {"loss": "hinge", "loss_params": {"margin": v}},
+        lambda v: {"encoder": linear(v)},
+        lambda v: {"augment": lambda batch: batch * v},
+        lambda v: {"preprocessor": StandardScaler(with_std=v == 1)},
+        lambda v: {"callbacks": [LRScheduler("LambdaLR", lr_lambda=lambda epoch: 1 / v)]},
+    ],
+)
+def test_equal_parameters_hit_and_others_miss(embedder, parameters):
+    counts = []
+    for value in (1, 1, 2):
+        embedder(**parameters(value)).fit(X, groups=groups)
+        counts.append(embedder.trainings())
+    assert counts == [1, 1, 2]
+
+
+def test_other_rows_or_groups_miss(embedder):
+    nudged = X.copy()
+    nudged[-1, -1] += 0.001
+    for rows, ids in [(X, groups), (nudged, groups), (X, np.roll(groups, 1)), (X.copy(), groups)]:
+        embedder().fit(rows, groups=ids)
+    assert embedder.trainings() == 3
+
+
+def test_a_warm_start_is_keyed_by_its_start(embedder):
+    fitted = embedder(warm_start=True).fit(X, groups=groups).fit(X, groups=groups)
+    assert len(fitted.history_) == 4
+
+
+NOTEBOOK_CELLS = {
+    "method": """
+class Net(nn.Module):
+    def __init__(self): super().__init__()
+    def forward(self, x): return self.scale(x)
+    def scale(self, x): return x * VALUE
+result = Net()""",
+    "base class": """
+class Base:
+    def __call__(self, x): return x * VALUE
+class Augment(Base): pass
+result = Augment()""",
+    "transformer": """
+from sklearn.base import BaseEstimator, TransformerMixin
+class Scale(TransformerMixin, BaseEstimator):
+    def transform(self, X): return X * VALUE
+    def get_feature_names_out(self, names): return names
+result = Scale()""",
+    "helper": """
+def helper(x): return helper(x[0]) if x.ndim > 2 else x * VALUE
+result = lambda x: helper(x)""",
+    "global array": "mask = np.full(3, VALUE)\nresult = lambda x: [row * mask for row in x]",
+    "keyword default": "def result(x, *, scale=VALUE): return x * scale",
+    "recurrent module": "result = nn.GRU(2, 2)\nfor p in result.parameters(): p.data.fill_(VALUE)",
+}
+
+
+@pytest.mark.parametrize("cell", NOTEBOOK_CELLS)
+def test_edited_code_gets_another_key(cell):
+    def key(value):
+        namespace = {"__name__": "__main__", "nn": nn, "np": np}
+        exec(NOTEBOOK_CELLS[cell].replace("VALUE", value), namespace)
+        return fingerprint(namespace["result"])
+
+    assert key("2") == key("2") != key("3")
+
+
+def test_a_parameter_that_cannot_be_hashed(embedder):
+    stream = (row for row in X)
+    with pytest.raises(TypeError, match="compare parameters by content"):
+        embedder(augment=lambda batch: stream and batch).fit(X, groups=groups)
