@@ -54,7 +54,7 @@ def _subfolder(folder, name):
     return folder / name
 
 
-def _generated_text(n_classes, n_each, seed=0):
+def generated_text(n_classes, n_each, seed=0):
     rng = np.random.default_rng(seed)
     y = np.repeat(np.arange(n_classes), n_each)
     topical = 10 * y[:, None] + rng.integers(10, size=(len(y), 3))
@@ -69,7 +69,7 @@ def _with_blocks(X, y, X_test, y_test, block, seed):
 def wiki_articles(folder, seed=0, *, block=10, split="test"):
     """Lines 1-140 of each article train, in blocks; 141-160 validate; 161-200 test."""
     if folder is None:
-        X, y = _generated_text(12, 200)
+        X, y = generated_text(12, 200)
     else:
         corpus = load_text_groups(_subfolder(folder, "wiki-articles"))
         X, y = np.fromiter(corpus.data, object), corpus.groups
@@ -84,7 +84,7 @@ def wiki_articles(folder, seed=0, *, block=10, split="test"):
 def banking77(folder, seed=0):
     """Each intent's training queries, in random pairs."""
     if folder is None:
-        return _with_blocks(*_generated_text(8, 40), *_generated_text(8, 10, 1), 2, seed)
+        return _with_blocks(*generated_text(8, 40), *generated_text(8, 10, 1), 2, seed)
     train, test = (
         pd.read_csv(_subfolder(folder, "banking77") / f"{s}.csv") for s in ("train", "test")
     )
@@ -119,7 +119,7 @@ def digits(folder=None, seed=0):
 def amazon_google(folder, seed=0, *, split="test"):
     """Product records with their match clusters. The test products are all unseen."""
     if folder is None:
-        texts, y = _generated_text(200, 2)
+        texts, y = generated_text(200, 2)
         records = pd.DataFrame({"title": texts, "price": 1.0 * y})
         return Task(records[:300], y[:300], None, None, records[300:], y[300:])
     train, test = (
@@ -134,8 +134,8 @@ def amazon_google(folder, seed=0, *, split="test"):
 def imdb(folder, seed=0):
     """The sentences of the unlabeled reviews, a review a group. Whole reviews are classified."""
     if folder is None:
-        texts, y = _generated_text(2, 400)
-        return Task(texts, np.arange(800) // 10, texts, y, *_generated_text(2, 50, 1))
+        texts, y = generated_text(2, 400)
+        return Task(texts, np.arange(800) // 10, texts, y, *generated_text(2, 50, 1))
     unlabeled, train, test = (
         fetch_imdb(subset=s, data_home=folder) for s in ("unlabeled", "train", "test")
     )

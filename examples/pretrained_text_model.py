@@ -3,20 +3,18 @@ A pretrained text model, frozen and fine-tuned
 ==============================================
 
 A pretrained model can be the preprocessor, with a small encoder trained on its output, or the
-encoder itself. This example needs sentence-transformers and downloads a model from Hugging Face.
+encoder itself. This example needs the extra ``pretrained`` and downloads a model from Hugging Face.
 The groups are six topics of Python's language reference.
 """
 
 import re
 from pydoc_data.topics import topics
 
-from sentence_transformers import SentenceTransformer
 from sklearn.model_selection import train_test_split
-from sklearn.preprocessing import FunctionTransformer
 from skorch.hf import HuggingfacePretrainedTokenizer
 from transformers import AutoModel
 
-from sklearn_curl import ContrastiveEmbedder
+from sklearn_curl import ContrastiveEmbedder, Pretrained
 from sklearn_curl.metrics import retrieval_score
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -33,7 +31,7 @@ texts, new_texts, topic, new_topic = train_test_split(
 # %%
 # Frozen: the model embeds each text once, and training reads only those vectors.
 
-pretrained = FunctionTransformer(SentenceTransformer(MODEL).encode)
+pretrained = Pretrained(MODEL)
 frozen = ContrastiveEmbedder(preprocessor=pretrained, random_state=0).fit(texts, groups=topic)
 
 # %%

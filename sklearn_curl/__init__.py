@@ -5,16 +5,22 @@ from types import ModuleType
 
 from ._data.pairs import SimilarPairs
 from ._embedder import ContrastiveEmbedder
+from ._few_shot.classifier import FewShotClassifier
+from ._few_shot.suggestion import suggest_rows
 from ._mean_classifier import MeanClassifier
+from ._pretrained import Pretrained
 from ._utils.warnings import NoSimilarityWarning, NothingLearnedWarning
 from ._version import __version__ as __version__
 
 __all__ = [
     "ContrastiveEmbedder",
+    "FewShotClassifier",
     "MeanClassifier",
     "NoSimilarityWarning",
     "NothingLearnedWarning",
+    "Pretrained",
     "SimilarPairs",
+    "suggest_rows",
 ]
 
 

@@ -12,12 +12,12 @@ from joblib import Memory
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ._data.pairs import SimilarPairs
-from ._data.rows import Rows, as_rows, take
+from ._data.rows import Rows, as_rows
 from ._inference import embed, module_of
-from ._model.estimator import LastingEstimator, forget_fit, unchanged_on_error
+from ._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
 from ._model.format import Record, pack, unpack
 from ._model.result import FitResult
 from ._training.supervision import check_like_pairs, find_supervision, warn_if_guessed
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
     from ._training.data import TrainingData
 
-_HYPERPARAMETERS = ("n_components", "temperature", "learning_rate", "batch_size", "max_epochs")
+_HYPERPARAMETERS = ("temperature", "learning_rate", "batch_size", "max_epochs")
 
 
 class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LastingEstimator):
@@ -43,7 +43,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The dimension of the embedding.
+        The dimension of the learned embedding.
     n_negatives : int, default=None
         The paper's k: each anchor gets exactly this many negative blocks. None uses every other
         group in the batch.
@@ -81,6 +81,11 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         :class:`NoSimilarityWarning`.
     normalize : bool, default=True
         Whether embeddings have unit length. False, with ``temperature=1``, is the paper's loss.
+    keep_input : float or "auto", default="auto"
+        A share a from 0 to 1. The dot product of two outputs is 1 - a of the learned one, and a of
+        the preprocessed input's cosine. The input takes further columns: its own if there are at
+        most 4096, and else a hashed sketch of that width. It does not change training, so a search
+        over it with ``memory`` trains once.
     weight_bits : {"auto", 32, 8, 4, 2}, default="auto"
         The precision of the table of weights that text or sparse rows are looked up in. It is
         rounded once, at the end of `fit`, so a loaded model equals the fitted one. "auto" gives a
@@ -118,7 +123,9 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     Attributes
     ----------
     n_components_ : int
-        The dimension of the embedding.
+        The width of the output: the learned columns, and those of the kept input.
+    keep_input_ : float
+        The share of the input in the output.
     temperature_ : float
         The temperature used.
     learning_rate_ : float
@@ -162,7 +169,15 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     __metadata_request__score: ClassVar = {"groups": True}
     _fit_attributes = (
         *(f"{name}_" for name in _HYPERPARAMETERS),
-        *("best_params_", "trials_", "history_", "validation_score_", "_fit"),
+        *(
+            "n_components_",
+            "keep_input_",
+            "best_params_",
+            "trials_",
+            "history_",
+            "validation_score_",
+            "_fit",
+        ),
     )
 
     n_components_: int
@@ -181,6 +196,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         preprocessor: Any = "auto",
         similarity: str = "auto",
         normalize: bool = True,
+        keep_input: float | str = "auto",
         weight_bits: int | str = "auto",
         temperature: float | str = "auto",
         learning_rate: float | str = "auto",
@@ -206,6 +222,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         self.preprocessor = preprocessor
         self.similarity = similarity
         self.normalize = normalize
+        self.keep_input = keep_input
         self.weight_bits = weight_bits
         self.temperature = temperature
         self.learning_rate = learning_rate
@@ -282,7 +299,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         with unchanged_on_error(self):
             previous = vars(self).get("_fit")
             data = self._prepare(X, y, groups, pairs, previous, "partial_fit")
-            self._keep(_training("partial_fit").train_on_chunk(data, previous))
+            self._keep(_training("partial_fit").train_on_chunk(self, data, previous))
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -362,9 +379,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         return self.n_components_
 
     def _checked(self, rows: Rows) -> Rows:
-        self._fit.model.preprocessor.check_kind(rows)
-        if len(rows.shape) > 1:
-            validate_data(self, take(rows, slice(1)), reset=False, skip_check_array=True)
+        rows = self._fit.model.preprocessor.conform(rows)
+        check_columns(self, rows, reset=False)
         return rows
 
     def _prepare(
@@ -381,8 +397,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
             self._checked(rows)
         else:
             forget_fit(self)
-            if len(rows.shape) > 1:
-                validate_data(self, take(rows, slice(1)), skip_check_array=True)
+            check_columns(self, rows, reset=True)
         warn_if_guessed(self.similarity, supervision, method)
         return training.prepare(self, parameters, supervision, previous)
 
@@ -390,6 +405,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         self._fit, self.best_params_ = result, result.best_params
         self.trials_, self.history_ = result.trials, result.history
         self.validation_score_ = result.validation_score
+        self.n_components_ = result.model.width
+        self.keep_input_ = result.model.kept.share if result.model.kept else 0.0
         for name in _HYPERPARAMETERS:
             setattr(self, f"{name}_", getattr(result.hyper, name))
 

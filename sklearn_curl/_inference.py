@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._data.rows import Rows
-from ._model.model import CHUNK_ROWS, Model
+from ._model.model import CHUNK_ROWS, Encode, Model
 from ._utils.dependencies import is_installed, require
 from ._utils.rules import is_auto
 
@@ -14,23 +14,31 @@ if TYPE_CHECKING:
 
 
 def embed(model: Model, rows: Rows, device: Any) -> np.ndarray:
-    """Embed raw rows. With ``device="auto"``, a few of them are not worth loading torch for."""
+    """Embed raw rows."""
+    return model.transform(rows, in_torch(model, rows.shape[0], device))
+
+
+def in_torch(model: Model, n_rows: int, device: Any) -> Encode | None:
+    """Give the encoder on its device, or None if numpy is to run it.
+
+    With ``device="auto"``, a few rows are not worth loading torch for.
+    """
     if model.needs_torch:
         require(f"A model with the encoder {model.encoder.name!r}", "torch")
     else:
-        stays = rows.shape[0] <= CHUNK_ROWS if is_auto(device) else device == "cpu"
+        stays = n_rows <= CHUNK_ROWS if is_auto(device) else device == "cpu"
         if stays or not is_installed("torch"):
-            return model.transform(rows)
+            return None
 
     from ._recipes.registry import network_of
     from ._torch.devices import CPU, find_device
 
     device = find_device(device, or_cpu=True)
     if device == CPU and not model.needs_torch:
-        return model.transform(rows)
+        return None
     if device not in model.networks:
         model.networks[device] = network_of(model, device)
-    return model.networks[device].transform(rows)
+    return model.networks[device].encode_into
 
 
 def module_of(model: Model) -> "nn.Module":

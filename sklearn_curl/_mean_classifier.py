@@ -14,6 +14,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._classification.calibration import fit_scale, merge_copies
+from ._classification.ranking import stack_chunks, top_k
 from ._data.labels import (
     check_labels,
     check_same_kind,
@@ -176,7 +177,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
             Higher is nearer. With two classes, the second's score minus the first's.
         """
         X = self._check_rows(X)
-        scores = _stack(self._scores(X, self.metric), X)
+        scores = stack_chunks(self._scores(X, self.metric), X.shape[0])
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> NDArray:
@@ -193,7 +194,9 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
             The labels. A tie goes to the first in `classes_`.
         """
         X = self._check_rows(X)
-        return self.classes_[_stack((s.argmax(axis=1) for s in self._scores(X, self.metric)), X)]
+        return self.classes_[
+            stack_chunks((s.argmax(axis=1) for s in self._scores(X, self.metric)), X.shape[0])
+        ]
 
     def predict_proba(self, X: ArrayLike) -> NDArray:
         """Give the softmax of the scores times `scale_`.
@@ -213,7 +216,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         """
         X = self._check_rows(X)
         shifted = (s - s.max(axis=1, keepdims=True) for s in self._scores(X, self.metric))
-        return _stack((softmax(self.scale_ * s, axis=1) for s in shifted), X)
+        return stack_chunks((softmax(self.scale_ * s, axis=1) for s in shifted), X.shape[0])
 
     def predict_top_k(self, X: ArrayLike, k: int) -> NDArray:
         """Give the `k` classes with the best scores.
@@ -232,7 +235,9 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         """
         X = self._check_rows(X)
         check_scalar(k, "k", Integral, min_val=1, max_val=len(self.classes_))
-        return self.classes_[_stack((_top_k(s, k) for s in self._scores(X, self.metric)), X)]
+        return self.classes_[
+            stack_chunks((top_k(s, k) for s in self._scores(X, self.metric)), X.shape[0])
+        ]
 
     def score_samples(self, X: ArrayLike) -> NDArray:
         """Give the cosine to the nearest class mean, whatever the `metric`.
@@ -250,7 +255,9 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
             Between -1 and 1, and 0 for a row of zeros.
         """
         X = self._check_rows(X)
-        return _stack((s.max(axis=1).clip(-1, 1) for s in self._scores(X, "cosine")), X)
+        return stack_chunks(
+            (s.max(axis=1).clip(-1, 1) for s in self._scores(X, "cosine")), X.shape[0]
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -382,24 +389,3 @@ def _draw_shots(rows: NDArray, y: NDArray, n_shots: int, rng: np.random.RandomSt
     """Draw up to `n_shots` of the `rows` of each class."""
     rows = rng.permutation(rows)
     return np.sort(rows[places_in_class(y[rows]) < n_shots])
-
-
-def _top_k(scores: NDArray, k: int) -> NDArray:
-    """Give the first `k` columns of a stable descending argsort, without sorting whole rows."""
-    kth_best = np.partition(scores, -k, axis=1)[:, [-k]]
-    rows, columns = np.nonzero(scores >= kth_best)
-    columns = columns[np.lexsort((-scores[rows, columns], rows))]
-    return columns[np.searchsorted(rows, np.arange(len(scores)))[:, None] + np.arange(k)]
-
-
-def _stack(chunks: Iterator[NDArray], X: Matrix) -> NDArray:
-    """Concatenate results for the rows of `X`, without holding them all twice."""
-    first = next(chunks)
-    if len(first) == X.shape[0]:
-        return first
-    result = np.empty((X.shape[0], *first.shape[1:]), first.dtype)
-    result[: len(first)], start = first, len(first)
-    for chunk in chunks:
-        result[start : start + len(chunk)] = chunk
-        start += len(chunk)
-    return result

@@ -52,6 +52,9 @@ class SimilarityGraph(Protocol):
     def arrays(self) -> list[np.ndarray | None]:
         """All that defines the graph, for a hash."""
 
+    def membership(self, n_rows: int) -> sparse.csr_array:
+        """A matrix of ones, with a row for each unit and a column for each row of the data."""
+
     def subset(self, units: np.ndarray, /) -> Self:
         """Keep these units."""
 
@@ -66,6 +69,11 @@ class SimilarityGraph(Protocol):
 
     def related(self, blocks: Blocks) -> sparse.csr_array | None:
         """Mark the blocks that are no negatives for each row. None: only the row's own block."""
+
+
+def _membership(members: np.ndarray, offsets: np.ndarray, n_rows: int) -> sparse.csr_array:
+    entries = np.ones(len(members), np.float32), members.copy(), offsets
+    return sparse.csr_array(entries, (len(offsets) - 1, n_rows))
 
 
 def _related_blocks(blocks: Blocks, neighbours: sparse.csr_array | None) -> sparse.csr_array:
@@ -120,6 +128,9 @@ class Groups:
 
     def arrays(self) -> list[np.ndarray | None]:
         return [self.members, self.offsets]
+
+    def membership(self, n_rows: int) -> sparse.csr_array:
+        return _membership(self.members, self.offsets, n_rows)
 
     def subset(self, groups: np.ndarray) -> "Groups":
         sizes = self.sizes[groups]
@@ -209,6 +220,9 @@ class Edges:
 
     def arrays(self) -> list[np.ndarray | None]:
         return [self.edges, self.weights, self.items]
+
+    def membership(self, n_rows: int) -> sparse.csr_array:
+        return _membership(self.edges.ravel(), offsets_of(self.sizes), n_rows)
 
     def subset(self, index: np.ndarray) -> "Edges":
         weights = None if self.weights is None else self.weights[index]

@@ -2,12 +2,24 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import Any
 
 import joblib
 import numpy as np
 from scipy import sparse
 
-from .rows import Rows, chunks, describe, is_frame
+from .rows import Rows, chunks, describe, is_frame, is_pil_image, is_tensor, to_numpy
+
+
+def _content(row: Any) -> bytes:
+    """The repr of an array or a picture leaves out most of it."""
+    if is_tensor(row):
+        row = to_numpy(row)
+    if is_pil_image(row):
+        return joblib.hash([row.mode, row.getpalette(), np.asarray(row)]).encode()
+    if isinstance(row, np.ndarray):
+        return joblib.hash(row).encode()
+    return ascii(row).encode()
 
 
 def _row_bytes(rows: Rows) -> Iterator[bytes]:
@@ -21,15 +33,20 @@ def _row_bytes(rows: Rows) -> Iterator[bytes]:
             records = chunk.itertuples(index=False, name=None) if hasattr(chunk, "iloc") else None
             yield from (ascii(record).encode() for record in records or chunk.iter_rows())
         elif chunk.dtype.kind in "OUST":
-            yield from (ascii(row).encode() for row in chunk.tolist())
+            yield from map(_content, chunk.tolist())
         else:
             yield from (row.tobytes() for row in chunk)
 
 
+def row_digests(rows: Rows) -> np.ndarray:
+    """Give each row 16 bytes, the same ones to rows of equal content."""
+    digests = (hashlib.blake2b(row, digest_size=16).digest() for row in _row_bytes(rows))
+    return np.fromiter(digests, "S16", rows.shape[0])
+
+
 def number_distinct_rows(rows: Rows) -> np.ndarray:
     """Give each row an id from 0 up, the same one to rows of equal content."""
-    digests = (hashlib.blake2b(row, digest_size=16).digest() for row in _row_bytes(rows))
-    return np.unique(np.fromiter(digests, "S16", rows.shape[0]), return_inverse=True)[1]
+    return np.unique(row_digests(rows), return_inverse=True)[1]
 
 
 def hash_rows(rows: Rows) -> str:

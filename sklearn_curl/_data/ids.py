@@ -26,6 +26,14 @@ def check_ids(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray:
     return ids
 
 
+def codes_with_loners(ids: np.ndarray) -> np.ndarray:
+    """Number the ids from 0 up. Each missing one gets a number of its own."""
+    codes = id_codes(ids)
+    missing = np.flatnonzero(codes < 0)
+    codes[missing] = codes.max() + 1 + np.arange(len(missing))
+    return codes
+
+
 def id_codes(ids: np.ndarray) -> np.ndarray:
     """Number the ids from 0 up, with -1 for a missing one."""
     known = ~is_missing(ids)

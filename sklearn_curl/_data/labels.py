@@ -1,6 +1,7 @@
 """Handling of labelled rows that the mean classifier and the metrics share."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -47,6 +48,23 @@ def check_labels(y: ArrayLike, name: str) -> NDArray:
             "whole numbers in a numeric array."
         )
     return labels
+
+
+def split_labels(y: Any, name: str = "y") -> tuple[NDArray, NDArray]:
+    """Say which rows have a label, and give those labels. A blank string is none."""
+    if not isinstance(getattr(y, "dtype", None), np.dtype) and hasattr(y, "to_list"):
+        y = y.to_list()  # nullable integers would be rounded to floats
+    y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    y = column_or_1d(y, warn=True) if y.ndim != 1 else y
+    known = ~is_missing(y)
+    if y.dtype.kind in "OUT":
+        known &= [not isinstance(label, str) or bool(label.strip()) for label in y]
+    labels = y[known]
+    if not len(labels):
+        raise ValueError(f"{name} has no labels: all are missing. Label a few rows of each class.")
+    if labels.dtype == object and not any(isinstance(label, str) for label in labels):
+        labels = np.array(labels.tolist())
+    return known, check_labels(labels, name)
 
 
 def check_same_kind(labels: NDArray, classes: NDArray) -> None:

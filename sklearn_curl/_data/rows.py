@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 Rows = Any  # an array, a CSR matrix, a pandas or polars DataFrame, or a Stacked of one of them
-Kind = Literal["text", "vectors", "table", "images"]
+Kind = Literal["text", "vectors", "table", "images", "objects"]
 
 
 class Stacked:
@@ -40,6 +40,11 @@ def is_frame(X: object) -> bool:
 def is_tensor(value: object) -> bool:
     """Whether this is a torch tensor. torch is not imported."""
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_pil_image(value: object) -> bool:
+    """Pillow is not imported."""
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
 def to_numpy(tensor: Any) -> np.ndarray:
@@ -85,16 +90,26 @@ def as_rows(X: Any, name: str = "X") -> Rows:
     return rows
 
 
+def as_objects(X: Any) -> np.ndarray:
+    """A 1-D array of the rows as they are."""
+    return np.fromiter(X, dtype=object, count=len(X))
+
+
+def _is_opaque(row: object) -> bool:
+    """Whether numpy would spoil this row: it pads strings, and makes pixels of a picture."""
+    if isinstance(row, list | tuple):
+        return bool(row) and all(isinstance(token, str) for token in row)
+    return isinstance(row, str | bytes) or is_pil_image(row)
+
+
 def _as_array(X: Any, name: str) -> np.ndarray:
-    if isinstance(X, list | tuple) and any(isinstance(row, str | bytes) for row in X):
-        return np.fromiter(X, dtype=object, count=len(X))  # np.array pads all to the longest
+    if isinstance(X, Sequence) and any(map(_is_opaque, X)):
+        return as_objects(X)
     values = to_numpy(X) if is_tensor(X) else X
     try:
         array = values if isinstance(values, np.memmap) else np.asarray(values)
-    except ValueError as error:
-        raise ValueError(
-            f"The rows of {name} differ in shape. Pad, crop or resize them to the same one."
-        ) from error
+    except ValueError:  # the rows differ in shape
+        return as_objects(X)
     if array.ndim == 0:
         raise TypeError(
             f"{name} must be an array, a sparse matrix, a DataFrame or a list of strings; "
@@ -110,8 +125,24 @@ def kind_of(rows: Rows) -> Kind:
     if is_frame(rows):
         return "vectors" if all(map(is_numeric, rows.dtypes)) else "table"
     if rows.ndim == 1 and rows.dtype.kind in "OUST":
-        return "text"
+        is_object = rows.dtype == object and len(rows) and _is_container(rows[0])
+        return "objects" if is_object else "text"
     return "images" if rows.ndim > 2 else "vectors"
+
+
+def _is_container(row: object) -> bool:
+    return isinstance(row, list | tuple | np.ndarray) or is_tensor(row) or is_pil_image(row)
+
+
+def stacked(rows: Rows) -> Rows:
+    """Make one array of rows that are pictures, lists or arrays of one shape."""
+    try:
+        return np.stack([to_numpy(row) if is_tensor(row) else row for row in whole(rows)])
+    except ValueError as error:
+        raise ValueError(
+            "The rows of X differ in shape. Pad, crop or resize them to the same one, or give a "
+            "preprocessor that reads them, such as Pretrained for pictures."
+        ) from error
 
 
 def is_numeric(dtype: Any) -> bool:
@@ -129,6 +160,8 @@ def describe(rows: Rows) -> str:
 def describe_kind(kind: Kind, row_shape: Sequence[int]) -> str:
     if kind == "text":
         return "text"
+    if kind == "objects":
+        return "lists, arrays or pictures"
     if kind == "images":
         return f"arrays of shape {tuple(row_shape)}"
     if not row_shape:
@@ -170,6 +203,16 @@ def squared_norms(matrix: Rows) -> np.ndarray:
     if sparse.issparse(matrix):
         return np.asarray(matrix.multiply(matrix).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def unit_length(matrix: Rows) -> Rows:
+    """Scale the rows of a dense or CSR matrix to length 1. A row of zeros stays one."""
+    lengths = np.sqrt(squared_norms(matrix))
+    lengths[lengths == 0] = 1
+    if not sparse.issparse(matrix):
+        return matrix / lengths[:, None]
+    values = matrix.data / np.repeat(lengths, np.diff(matrix.indptr))
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _concatenate(top: Rows, bottom: Rows) -> Rows:

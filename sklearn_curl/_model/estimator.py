@@ -9,12 +9,14 @@ from typing import Any, ClassVar
 
 from sklearn import config_context
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
 
+from .._data.rows import Rows, take
 from .._version import __version__
 from .format import FORMAT, Record
 from .migration import from_format_1
 
-_ROUTED_METHODS = ("fit", "partial_fit", "score")
+_ROUTED_METHODS = ("fit", "partial_fit", "score", "predict", "predict_proba", "decision_function")
 
 
 @contextmanager
@@ -36,6 +38,12 @@ def forget_fit(estimator: BaseEstimator) -> None:
     """Remove the public fitted attributes, so that none outlives a refit."""
     for name in [name for name in vars(estimator) if name.endswith("_")]:
         delattr(estimator, name)
+
+
+def check_columns(estimator: BaseEstimator, rows: Rows, *, reset: bool) -> None:
+    """Record or compare the number and the names of the columns, if the rows have any."""
+    if len(rows.shape) > 1:
+        validate_data(estimator, take(rows, slice(1)), reset=reset, skip_check_array=True)
 
 
 class LastingEstimator(BaseEstimator):

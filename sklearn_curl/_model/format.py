@@ -5,11 +5,16 @@ Every string here is a promise, and no name in the rest of the package is.
 
 from typing import Any
 
+from scipy import sparse
+
+from .._classification.views import FittedView, View
 from .._preprocessing.numbers import Channels, Scaler, SparseScaler, Unscaled
 from .._preprocessing.preprocessor import Preprocessor
 from .._preprocessing.table import Table
 from .._preprocessing.text import Subwords, Words, WordSequences
+from .blend import Blend, Branch
 from .encoder import OWN, Encoder
+from .kept_input import KeptInput
 from .model import Model
 from .result import FitResult, Hyperparameters
 from .rounding import RoundedTable
@@ -53,10 +58,21 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
             augment="dropout",
         ),
     ),
-    "model": (Model, _fields("preprocessor", "encoder", "n_components", "normalize")),
+    "model": (
+        Model,
+        _fields("preprocessor", "encoder", "n_components", "normalize", kept_input="kept"),
+    ),
+    "kept_input": (KeptInput, _fields("share", "width")),
     "encoder": (Encoder, _fields("name", "arguments", "weights", "module")),
     "rounded_table": (RoundedTable, _fields("codes", "scales", "bits", "width")),
-    "preprocessor": (Preprocessor, _fields("row_shape", "transformer", "step", input="kind")),
+    "preprocessor": (
+        Preprocessor,
+        _fields("row_shape", "transformer", "step", "are_embeddings", input="kind"),
+    ),
+    "blend": (Blend, _fields("pretrained", "branches", "views", "intercepts", "device")),
+    "branch": (Branch, _fields("preprocessor", "model")),
+    "fitted_view": (FittedView, _fields("view", "means", "offsets", "weight")),
+    "view": (View, _fields("name", "branch", "learned", "metric", "center", "factors", "rounds")),
     "words": (Words, _fields("keys", "idf", "phrases", "phrase_idf")),
     "subwords": (Subwords, _fields("keys", "idf", "phrases", "phrase_idf")),
     "sequences": (WordSequences, _fields("keys", "idf")),
@@ -77,6 +93,9 @@ def pack(value: Any) -> Any:
         value = Encoder(value.name, value.arguments, value.weights_to_save())
     if type(value) is dict:
         return {key: pack(part) for key, part in value.items()}
+    if isinstance(value, sparse.csr_array):
+        arrays = {"data": value.data, "indices": value.indices, "indptr": value.indptr}
+        return {"type": "csr", "shape": list(value.shape), **arrays}
     if type(value) not in _TYPES:
         return value
     record = {"type": _TYPES[type(value)]}
@@ -92,5 +111,8 @@ def unpack(value: Any) -> Any:
         return value
     if not isinstance(value.get("type"), str):
         return {key: unpack(part) for key, part in value.items()}
+    if value["type"] == "csr":
+        arrays = value["data"], value["indices"], value["indptr"]
+        return sparse.csr_array(arrays, tuple(value["shape"]))
     cls, fields = _RECORDS[value["type"]]
     return cls(**{f: value[k] if k in _VERBATIM else unpack(value[k]) for k, f in fields.items()})

@@ -14,8 +14,12 @@ from .._preprocessing.preprocessor import Preprocessor
 from .._utils.threads import run_in_threads
 from .encoder import Encoder
 from .forward import LAYERS, Layer, NotFinite, forward
+from .kept_input import KeptInput
 
 CHUNK_ROWS = 4096  # embedded at once. More rows than this are worth threads, or a GPU.
+
+
+Encode = Callable[[Features, np.ndarray], None]  # writes the learned embedding of some features
 
 
 @dataclass
@@ -24,29 +28,50 @@ class Model:
 
     preprocessor: Preprocessor
     encoder: Encoder
-    n_components: int
+    n_components: int  # of the encoder
     normalize: bool
+    kept: KeptInput | None = None
     networks: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
     def needs_torch(self) -> bool:
         return self.encoder.name not in LAYERS
 
-    def transform(self, rows: Rows) -> np.ndarray:
-        """Embed raw rows on the CPU, a chunk at a time."""
-        layers = LAYERS[self.encoder.name](self.encoder.current_weights())
-        if folded := self._with_scaling_folded_in(layers, rows):
+    @property
+    def width(self) -> int:
+        return self.n_components + (self.kept.width if self.kept else 0)
+
+    def in_numpy(self) -> Encode:
+        return partial(self._encode, self._layers())
+
+    def transform(self, rows: Rows, encode: Encode | None = None) -> np.ndarray:
+        """Embed raw rows, a chunk at a time: in numpy, unless ``encode`` does it otherwise."""
+        if encode is not None:
+            return self._run(rows, self.preprocessor.read, encode, in_threads=False)
+        if folded := self._with_scaling_folded_in(rows):
             with suppress(NotFinite):  # the long way names the cause
-                return self._run(folded, rows, partial(DenseFeatures, convert=np.asarray))
-        return self._run(layers, rows, self.preprocessor.read)
+                as_given = partial(DenseFeatures, convert=np.asarray)
+                return self._run(rows, as_given, partial(self._encode, folded))
+        return self._run(rows, self.preprocessor.read, self.in_numpy())
 
-    def _run(self, layers: list[Layer], rows: Rows, read: Callable[[Rows], Features]) -> np.ndarray:
-        Z = np.empty((rows.shape[0], self.n_components), np.float32)
+    def _layers(self) -> list[Layer]:
+        return LAYERS[self.encoder.name](self.encoder.current_weights())
 
-        def embed(features: Any, out: np.ndarray) -> None:
-            is_sparse = isinstance(features, SparseFeatures)
-            X = features.matrix if is_sparse else features[:].reshape(len(out), -1)
-            forward(layers, X, self.normalize, out)
+    def _encode(self, layers: list[Layer], features: Any, out: np.ndarray) -> None:
+        is_sparse = isinstance(features, SparseFeatures)
+        X = features.matrix if is_sparse else features[:].reshape(len(out), -1)
+        forward(layers, X, self.normalize, out)
+
+    def _run(
+        self, rows: Rows, read: Callable[[Rows], Features], encode: Encode, in_threads: bool = True
+    ) -> np.ndarray:
+        Z = np.empty((rows.shape[0], self.width), np.float32)
+
+        def embed(features: Features, out: np.ndarray) -> None:
+            learned = out[:, : self.n_components]
+            encode(features, learned)
+            if self.kept:
+                self.kept.join(learned, self.preprocessor.as_matrix(features), out)
 
         def tasks() -> Iterator[Callable[[], None]]:
             done = 0
@@ -54,23 +79,24 @@ class Model:
                 yield partial(embed, read(chunk), Z[done : done + chunk.shape[0]])
                 done += chunk.shape[0]
 
-        if len(Z) > CHUNK_ROWS:
+        if in_threads and len(Z) > CHUNK_ROWS:
             run_in_threads(tasks())
         else:
             for task in tasks():
                 task()
         return Z
 
-    def _with_scaling_folded_in(self, layers: list[Layer], rows: Rows) -> list[Layer] | None:
+    def _with_scaling_folded_in(self, rows: Rows) -> list[Layer] | None:
         """Layers that read many float32 vectors as they are, so that nothing is copied or checked.
 
         A NaN or an infinity shows in the result.
         """
         is_plain = isinstance(rows, np.ndarray) and rows.dtype == np.float32 and rows.ndim == 2
-        weight, bias = layers[0]
-        if not (is_plain and len(rows) > CHUNK_ROWS and isinstance(weight, np.ndarray)):
+        if not is_plain or len(rows) <= CHUNK_ROWS or self.kept:
             return None
-        if (scaling := self.preprocessor.as_affine()) is None:
+        layers, scaling = self._layers(), self.preprocessor.as_affine()
+        weight, bias = layers[0]
+        if scaling is None or not isinstance(weight, np.ndarray):
             return None
         factor, shift = (part.astype(np.float32) for part in scaling)
         bias = shift @ weight + (0 if bias is None else bias)

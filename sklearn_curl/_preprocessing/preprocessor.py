@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 
 from .._data.rows import (
@@ -16,10 +17,12 @@ from .._data.rows import (
     is_frame,
     kind_of,
     spread_sample,
+    squared_norms,
+    stacked,
     take,
     whole,
 )
-from .features import Features, TokenizerFeatures
+from .features import DenseFeatures, Features, SequenceFeatures, SparseFeatures, TokenizerFeatures
 from .numbers import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
 from .table import Table, joined_text, plan_columns
 from .text import Subwords, Words, WordSequences, subwords_are_affordable
@@ -50,31 +53,40 @@ def text_choices(rows: Rows) -> list[str]:
 
 @dataclass
 class Preprocessor:
-    """Turns rows like those of the fit into features."""
+    """Turns rows like those of the fit into features.
+
+    ``are_embeddings`` marks vectors whose angles are meaningful as they are, before any scaling.
+    """
 
     kind: Kind
     row_shape: list[int]
     transformer: Any
     step: Any
+    are_embeddings: bool = False
 
     @classmethod
     def fit_read(
-        cls, rows: Rows, preprocessor: Any, wanted: EncoderInput, layout: str | None
+        cls, rows: Rows, preprocessor: Any, wanted: EncoderInput, layout: str | None, seed: int
     ) -> tuple[Self, Features]:
         """Fit the ``preprocessor`` parameter on the rows, and return their features too."""
+        if kind_of(rows) == "objects" and not hasattr(preprocessor, "transform"):
+            rows = stacked(rows)
         fitted = cls(kind_of(rows), list(rows.shape[1:]), None, None)
         if hasattr(preprocessor, "transform"):
-            fitted.transformer = clone(preprocessor, safe=False)
-            if hasattr(fitted.transformer, "fit_transform"):
+            if hasattr(preprocessor, "fit_transform"):
+                fitted.transformer = _seeded_clone(preprocessor, seed)
                 output = fitted.transformer.fit_transform(_plain(rows))
             else:
-                fitted.transformer.fit(_plain(rows), None)  # FrozenEstimator needs a y
+                fitted.transformer = fit_transformer(preprocessor, rows, seed)
                 output = fitted.transformer.transform(_plain(rows))
             rows = _transformed(output, rows)
             if isinstance(rows, TokenizerFeatures):
                 return fitted, rows
             preprocessor = None if wanted.as_given else "auto"
         fitted.step, features = _fit_step(rows, preprocessor, wanted, layout)
+        if isinstance(fitted.step, Scaler) and isinstance(features, DenseFeatures):
+            from_model = getattr(fitted.transformer, "_returns_embeddings", False)
+            fitted.are_embeddings = from_model or _have_unit_length(features.rows)
         return fitted, features
 
     def read(self, rows: Rows) -> Features:
@@ -93,8 +105,34 @@ class Preprocessor:
         shift = -self.step.center * self.step.factor
         return (self.step.factor, shift) if np.linalg.norm(shift) < 4 else None  # of rows' lengths
 
-    def check_kind(self, rows: Rows) -> None:
+    def as_matrix(self, features: Features) -> np.ndarray | sparse.csr_array:
+        """Return features as float32 vectors, to compare rows by without an encoder."""
+        match features:
+            case SparseFeatures():
+                return features.matrix
+            case SequenceFeatures():
+                return self.step.tf_idf(features)
+            case DenseFeatures() if self.are_embeddings:  # centring them can cost 12 points
+                return np.nan_to_num(np.asarray(whole(features.rows), np.float32))
+            case DenseFeatures() if self.has_geometry:
+                return features[:].reshape(features.shape[0], -1)
+        raise ValueError(
+            "keep_input needs preprocessed rows that are vectors, but these are the ids of tokens. "
+            "Set keep_input=0."
+        )
+
+    @property
+    def has_geometry(self) -> bool:
+        """Whether `as_matrix` applies: the distances between ids mean nothing."""
+        return self.step is not None and not getattr(self.step, "integers", False)
+
+    def conform(self, rows: Rows) -> Rows:
         """Refuse another kind of data. The width of vectors is scikit-learn's to check."""
+        if kind_of(rows) == "objects" and self.kind in {"images", "vectors"}:
+            rows = rows if self.transformer is not None and self.kind == "images" else stacked(rows)
+        reads_any_picture = self.transformer is not None and self.kind in {"images", "objects"}
+        if reads_any_picture and (self.kind == "objects" or kind_of(rows) == "objects"):
+            return rows
         if self.kind == "table":
             matches = is_frame(take(rows, slice(1)))
         elif self.kind == "images":
@@ -104,13 +142,40 @@ class Preprocessor:
         if not matches:
             expected = describe_kind(self.kind, self.row_shape)
             raise ValueError(
-                f"The embedder was fitted on {expected}, but X holds {describe(rows)}. "
+                f"The estimator was fitted on {expected}, but X holds {describe(rows)}. "
                 "Reshape your data, or convert it, to be the same kind."
             )
+        return rows
+
+
+def fit_transformer(transformer: Any, rows: Rows, seed: int) -> Any:
+    fitted = _seeded_clone(transformer, seed)
+    fitted.fit(_plain(rows), None)  # FrozenEstimator needs a y
+    return fitted
+
+
+def _seeded_clone(transformer: Any, seed: int) -> Any:
+    """Fill in each ``random_state=None``.
+
+    A resumed fit, and each process of a job, must get the same features from the transformer.
+    """
+    transformer = clone(transformer, safe=False)
+    parameters = transformer.get_params() if hasattr(transformer, "get_params") else {}
+    unseeded = [
+        name
+        for name, value in parameters.items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return transformer.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else transformer
 
 
 def _plain(rows: Rows) -> Any:
-    return whole(rows).tolist() if kind_of(rows) == "text" else whole(rows)
+    return whole(rows).tolist() if kind_of(rows) in {"text", "objects"} else whole(rows)
+
+
+def _have_unit_length(rows: Rows) -> bool:
+    sample = np.asarray(spread_sample(rows, 256), np.float64)
+    return bool(np.allclose(squared_norms(sample), 1, atol=0.01))
 
 
 def _transformed(output: Any, rows: Rows) -> Rows | TokenizerFeatures:
@@ -118,7 +183,8 @@ def _transformed(output: Any, rows: Rows) -> Rows | TokenizerFeatures:
     result = TokenizerFeatures(output) if isinstance(output, Mapping) else as_rows(output, name)
     if result.shape[0] != rows.shape[0]:
         raise ValueError(f"{name} has {result.shape[0]} rows for {rows.shape[0]}. Keep each row.")
-    return result
+    is_list = not isinstance(result, TokenizerFeatures) and kind_of(result) == "objects"
+    return stacked(result) if is_list else result
 
 
 def _fit_step(

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import murmurhash3_32
 
-from .._data.graph import offsets_of
+from .._data.graph import offsets_of, ranges
 from .._data.rows import Rows, spread_sample
 from .features import SequenceFeatures, SparseFeatures
 from .tokens import Tokens, tokenize
@@ -179,3 +179,8 @@ class WordSequences(Vocabulary):
         ids = self._columns(tokens.keys)[tokens.ids]
         lengths = np.diff(tokens.indptr).clip(max=_MAX_SEQUENCE)
         return SequenceFeatures(ids, tokens.indptr[:-1], lengths, len(self.idf))
+
+    def tf_idf(self, features: SequenceFeatures) -> sparse.csr_array:
+        """The same texts without their word order."""
+        ids = features.ids[ranges(features.starts, features.lengths)]
+        return _tf_idf(_counts(ids, offsets_of(features.lengths), len(self.idf)), self.idf)

@@ -49,13 +49,13 @@ def tokenize(texts: Rows) -> Tokens:
     ids, indptr = array("i"), array("q", [0])
     for chunk in chunks(texts):
         for text in chunk.tolist():
-            ids.extend(map(number.__getitem__, split(_as_text(text))))
+            ids.extend(map(number.__getitem__, split(as_text(text))))
             indptr.append(len(ids))
     keys = np.fromiter(map(murmurhash3_32, number), np.int64, len(number)) % 2**32
     return Tokens(list(number), keys, np.asarray(ids), np.asarray(indptr))
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, str):
         return value
     if np.ndim(value) == 0 and is_missing(np.array([value], dtype=object))[0]:  # type: ignore[arg-type]

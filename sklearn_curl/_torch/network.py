@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._data.rows import Rows, chunks
+from .._data.rows import Rows
+from .._model.encoder import OWN, Encoder
 from .._model.forward import NotFinite
-from .._model.model import CHUNK_ROWS
+from .._model.model import Model
 from .._preprocessing.features import Features
 from .._preprocessing.preprocessor import Preprocessor
 from .batches import Batches
@@ -47,18 +48,19 @@ class Network:
         Z = parts[0] if len(parts) == 1 else torch.cat(parts)
         return unit_rows(Z) if normalize else Z
 
-    def transform(self, rows: Rows) -> np.ndarray:
-        """Embed raw rows, a chunk at a time."""
-        Z, done = np.empty((rows.shape[0], self.n_components), np.float32), 0
+    def encode_into(self, features: Features, out: np.ndarray) -> None:
+        """Write the embedding of all these rows into an array."""
         with advice_on_memory(self.device):
-            for chunk in chunks(rows, CHUNK_ROWS):
-                batches = self.batches(self.preprocessor.read(chunk))
-                part = self.embed(batches, np.arange(chunk.shape[0]), self.normalize)
-                if not part.sum().isfinite():
-                    raise NotFinite
-                torch.from_numpy(Z[done : done + len(part)]).copy_(part)
-                done += len(part)
-        return Z
+            Z = self.embed(self.batches(features), np.arange(len(out)), self.normalize)
+            if not Z.sum().isfinite():
+                raise NotFinite
+            torch.from_numpy(out).copy_(Z)
+
+    def transform(self, rows: Rows) -> np.ndarray:
+        """Embed raw rows with the current weights."""
+        encoder = Encoder(OWN, {}, {}, self.module)
+        model = Model(self.preprocessor, encoder, self.n_components, self.normalize)
+        return model.transform(rows, self.encode_into)
 
 
 def encode(module: nn.Module, batch: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Seeding what would draw from a global generator: dropout, first weights, the preprocessor."""
+"""Seeding what would draw from a global generator: dropout, and first weights."""
 
 import threading
 from collections.abc import Iterator
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.base import clone
 
 _GENERATOR_IN_USE = threading.RLock()
 
@@ -27,19 +26,3 @@ def private_generator(device: torch.device, *seed: int) -> Iterator[None]:
             restore.callback(backend.set_rng_state, backend.get_rng_state(device), device)
             backend.set_rng_state(torch.Generator(device).manual_seed(number).get_state(), device)
         yield
-
-
-def seeded(preprocessor: Any, seed: int) -> Any:
-    """Fill in each ``random_state=None`` of the user's transformer, in a clone.
-
-    A resumed fit, and each process of a job, must get the same features from it.
-    """
-    parameters = preprocessor.get_params() if hasattr(preprocessor, "get_params") else {}
-    unseeded = [
-        name
-        for name, value in parameters.items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    if not unseeded:
-        return preprocessor
-    return clone(preprocessor).set_params(**dict.fromkeys(unseeded, seed))

@@ -12,7 +12,6 @@ from .._recipes.registry import input_for, named_by, recipes_for
 from .._torch.augment import Augment
 from .._torch.batches import Batches
 from .._torch.network import Network
-from .._torch.seeding import seeded
 from .holdout import MIN_BLOCKS_TO_JUDGE, hold_out
 from .parameters import Parameters
 from .runtime import Runtime
@@ -75,12 +74,13 @@ class TrainingData:
     def _read(self, text: str | None) -> tuple[Preprocessor, Features]:
         rows, parameters = self.supervision.rows, self.parameters
         if self._fitted is not None:
-            return self._fitted, self._fitted.read(rows)
+            return self._fitted, self._fitted.read(self._fitted.conform(rows))
         return Preprocessor.fit_read(
             rows,
-            text or seeded(parameters.preprocessor, self.runtime.seed),
+            text or parameters.preprocessor,
             input_for(parameters.encoder),
             parameters.encoder_params.get("layout"),
+            self.runtime.seed,
         )
 
     def recipes(self, text: str | None) -> list[Recipe]:

@@ -15,6 +15,7 @@ from .data import TrainingData, augmentation
 from .fingerprint import fingerprint
 from .fit import fit, fit_chunk
 from .guesses import check_blocks
+from .keep_input import with_kept_input
 from .parameters import Parameters
 from .runtime import Runtime
 from .storage import Checkpoint, cached
@@ -37,21 +38,28 @@ def train(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitR
     """Fit, through the embedder's cache and checkpoints."""
     processes, key = data.runtime.processes, ""
     if embedder.memory is not None or embedder.checkpoint is not None or processes.size > 1:
-        key = _key(data, embedder.random_state is not None, pack(previous))
+        key = _key(data, embedder.random_state is not None, previous and _state_of(previous))
         processes.check_same(key)
 
     def run() -> FitResult:
         return fit(data, previous, Checkpoint(embedder.checkpoint, key, processes))
 
     if embedder.memory is None:
-        return run()
-    return unpack(cached(embedder.memory, key, processes, lambda: pack(run())))
+        result = run()
+    else:
+        result = unpack(cached(embedder.memory, key, processes, lambda: pack(run())))
+    return with_kept_input(result, embedder.keep_input, data, previous)
 
 
-def train_on_chunk(data: TrainingData, previous: FitResult | None) -> FitResult:
+def train_on_chunk(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitResult:
     if data.runtime.processes.size > 1:
         data.runtime.processes.check_same(_key(data, True, None))
-    return fit_chunk(data, previous)
+    return with_kept_input(fit_chunk(data, previous), embedder.keep_input, data, previous)
+
+
+def _state_of(previous: FitResult) -> object:
+    """What of an earlier fit shapes the training that goes on from it."""
+    return pack(replace(previous, model=replace(previous.model, kept=None), best_params={}))
 
 
 def _key(data: TrainingData, is_seeded: bool, previous: object) -> str:

@@ -88,7 +88,7 @@ class ContrastiveNet(NeuralNet):
         """Embed raw rows with the current weights."""
         was_training = self.module_.training
         try:
-            return self.network.transform(as_rows(X))
+            return self.network.transform(self.network.preprocessor.conform(as_rows(X)))
         finally:
             self.module_.train(was_training)
 

@@ -54,6 +54,7 @@ def _rules() -> dict[str, list[Rule]]:
         "preprocessor": [one_of("auto", *TEXT_STEPS), NONE, rules.TRANSFORMER],
         "similarity": [one_of("auto", "given", "y", "noise")],
         "normalize": [FLAG],
+        "keep_input": [AUTO, ("a number in [0, 1]", lambda v: rules.is_number(v) and 0 <= v <= 1)],
         "weight_bits": [AUTO, _BITS],
         "temperature": [AUTO, POSITIVE],
         "learning_rate": [AUTO, POSITIVE],

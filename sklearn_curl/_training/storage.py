@@ -12,7 +12,9 @@ import torch
 from filelock import FileLock  # a dependency of torch
 from joblib import Memory
 
+from .._version import __version__
 from .distributed import ProcessGroup
+from .fingerprint import fingerprint
 
 
 class Checkpoint:
@@ -104,3 +106,11 @@ def cached(
     with FileLock(locks / f"{key}.lock"):
         state = entry(key, train_together)
     return state if trained else processes.from_leader(lambda: state)
+
+
+def cached_call(
+    memory: Memory | str | os.PathLike[str], key: object, call: Callable[[], Any]
+) -> Any:
+    """The same for any work of a single process. The key is hashed by its content."""
+    digest = fingerprint([__version__, key])
+    return cached(memory, digest, ProcessGroup(), lambda: {"result": call()})["result"]

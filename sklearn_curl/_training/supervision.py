@@ -12,9 +12,9 @@ from .._data.rows import Rows, as_rows, describe, is_frame, kind_of, spread_samp
 from .._preprocessing.numbers import check_numbers
 from .._utils.warnings import NoSimilarityWarning
 
-_HOW_TO_PASS = """Pass groups= or pairs= to {method}. In a Pipeline whose step is named "embed":
-    metadata routing off:  {method}(X, y, embed__groups=ids)  or  embed__pairs=SimilarPairs(...)
-    metadata routing on:   {method}(X, y, groups=ids)         or  pairs=SimilarPairs(...)
+_HOW_TO_PASS = """Pass groups= or pairs= to {method}. In a Pipeline whose step is named "{step}":
+    metadata routing off:  {method}(X, y, {step}__groups=ids)  or  {step}__pairs=SimilarPairs(...)
+    metadata routing on:   {method}(X, y, groups=ids)  or  pairs=SimilarPairs(...)
 With routing off, a search gives a bare groups= to its splitter alone."""
 _HOW_TO_SCORE = """Pass groups= to score, or a SimilarPairs as X. A search hands groups= to score
 only with metadata routing on; with it off, set similarity="y" and pass the ids as y."""
@@ -65,7 +65,7 @@ def find_supervision(
         return Supervision(given, _usable(given._graph), noisy=False, labels=similarity == "y")
     if similarity == "given":
         raise ValueError(
-            f"similarity='given', but nothing says which rows are similar. {_advice(method)}"
+            f"similarity='given', but nothing says which rows are similar. {how_to_pass(method)}"
         )
     rows = as_rows(X) if given is None else given._rows
     if rows.shape[0] < 2:
@@ -78,15 +78,15 @@ def warn_if_guessed(similarity: str, supervision: Supervision, method: str) -> N
     if supervision.noisy and similarity == "auto":
         warnings.warn(
             "Nothing says which rows are similar, so each is paired with a noisy copy of itself, "
-            f"which teaches little. {_advice(method)}\n"
+            f"which teaches little. {how_to_pass(method)}\n"
             "Set similarity='noise' if this is what you want.",
             NoSimilarityWarning,
             stacklevel=4,
         )
 
 
-def _advice(method: str) -> str:
-    return _HOW_TO_SCORE if method == "score" else _HOW_TO_PASS.format(method=method)
+def how_to_pass(method: str, step: str = "embed") -> str:
+    return _HOW_TO_SCORE if method == "score" else _HOW_TO_PASS.format(method=method, step=step)
 
 
 def _usable(graph: Groups | Edges) -> SimilarityGraph:

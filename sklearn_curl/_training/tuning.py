@@ -32,6 +32,9 @@ _SIMPLER_ENCODER_GAIN = 0.05  # a linear encoder is ahead early on, so it must b
 # low one, and rows of one class, being each other's negatives, a high one. So half or twice the
 # temperature must lower the loss by 3 per cent.
 _TEMPERATURE_PENALTY = 0.04
+# A table of terms learns fast, so that short trials hardly favour a low one, and the other bias is
+# left. On banking77, a higher temperature that won by 3.5% cost up to a point of accuracy.
+_SPARSE_WARMING_PENALTY = 0.1
 # Short trials also favour a high rate, so thrice the rate must lower the loss by 2 per cent.
 _RATE_PENALTY = 0.02
 
@@ -111,8 +114,11 @@ class _Search:
         Trials cannot rank settings then. Rare features tell such classes apart, so the encoder
         should be wide, and few features should be dropped.
         """
-        is_sparse = self.data.view(self.best.text).features.kind == "sparse"
-        return is_sparse and self.validation is not None and self.validation.loss < _EASY_BITS
+        return self._is_sparse and self.validation is not None and self.validation.loss < _EASY_BITS
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self.data.view(self.best.text).features.kind == "sparse"
 
     def _choose_encoder(self) -> None:
         data, text = self.data, self.best.text
@@ -162,7 +168,10 @@ class _Search:
             return False
         if self.validation is not None:
             noise = max(LEAST_BITS, validation.error_against(self.validation) / 2)
-            if validation.loss * _handicap(hyper, self.best) > self.validation.loss - noise:
+            if (
+                validation.loss * _handicap(hyper, self.best, self._is_sparse)
+                > self.validation.loss - noise
+            ):
                 return False
         self.best, self.validation = hyper, validation
         return True
@@ -180,10 +189,11 @@ class _Search:
         return validation
 
 
-def _handicap(new: Hyperparameters, old: Hyperparameters) -> float:
+def _handicap(new: Hyperparameters, old: Hyperparameters, is_sparse: bool) -> float:
     """What a trial's loss is multiplied by, for the changes that short trials flatter."""
     ratio = new.temperature / old.temperature
-    handicap = max(ratio, 1 / ratio) ** _TEMPERATURE_PENALTY
+    penalty = _SPARSE_WARMING_PENALTY if is_sparse and ratio > 1 else _TEMPERATURE_PENALTY
+    handicap = max(ratio, 1 / ratio) ** penalty
     if new.encoder != old.encoder:  # their learning rates cannot be compared
         return handicap * (1 + _SIMPLER_ENCODER_GAIN)
     return handicap * max(1, new.learning_rate / old.learning_rate) ** _RATE_PENALTY

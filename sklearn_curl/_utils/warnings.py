@@ -2,7 +2,7 @@
 
 
 class NoSimilarityWarning(UserWarning):
-    """Neither ``groups`` nor ``pairs`` arrived, so each row was paired with a noisy copy."""
+    """Neither ``groups`` nor ``pairs`` arrived, so nothing said which rows are similar."""
 
     __module__ = "sklearn_curl"
 

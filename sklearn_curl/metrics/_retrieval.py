@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_array, check_scalar
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._data.ids import check_ids, id_codes
+from .._data.ids import check_ids, codes_with_loners
 from .._data.labels import check_weights, row_chunks
 
 
@@ -118,7 +118,5 @@ def _unit_rows(Z: ArrayLike, name: str) -> Any:
 
 def _shared_codes(*sides: NDArray) -> list[NDArray]:
     """Number the ids of all sides together. A missing id gets a number of its own."""
-    codes = id_codes(np.concatenate(sides, dtype=object))
-    missing = np.flatnonzero(codes < 0)
-    codes[missing] = codes.max() + 1 + np.arange(len(missing))
+    codes = codes_with_loners(np.concatenate(sides, dtype=object))
     return np.split(codes, np.cumsum([len(side) for side in sides[:-1]], dtype=int))

@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_scalar, indexable
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_consistent_length, check_scalar, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
-from .._data.labels import check_labels
-from .._data.rows import take
+from .._data.labels import check_labels, check_weights, split_labels
+from .._data.rows import as_rows, take
 from ._classification import Ranks
 from ._retrieval import retrieval_score
 
@@ -92,7 +93,14 @@ def _rank(estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None)
             "This scorer needs a classifier with classes_ and decision_function or predict_proba, "
             f"which {type(estimator).__name__} is not. Score a transformer with retrieval_scorer."
         )
-    X, labels = indexable(X, check_labels(y, "y"))
+    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    if getattr(last, "_takes_missing_labels", False):
+        (known, labels), X = split_labels(y), as_rows(X)
+        check_consistent_length(X, known)
+        X = take(X, np.flatnonzero(known))
+        sample_weight = check_weights(sample_weight, len(known))[known]
+    else:
+        X, labels = indexable(X, check_labels(y, "y"))
 
     def scores_of(rows: slice) -> NDArray:
         scores = np.asarray(respond(take(X, rows)))

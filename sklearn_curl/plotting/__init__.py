@@ -6,6 +6,7 @@ from .._utils.dependencies import require
 from ._bound_curve import BoundCurveDisplay
 from ._embedding import EmbeddingDisplay
 from ._labels import LabelCurveDisplay
+from ._report import FewShotReportDisplay
 from ._search import SearchDisplay
 from ._training import TrainingCurveDisplay
 
@@ -16,6 +17,7 @@ __all__ = [
     "BoundCurveDisplay",
     "BoundRecorder",
     "EmbeddingDisplay",
+    "FewShotReportDisplay",
     "LabelCurveDisplay",
     "SearchDisplay",
     "TrainingCurveDisplay",

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from scipy.spatial.distance import squareform
 from scipy.stats import entropy
 from sklearn.metrics import euclidean_distances
@@ -44,8 +43,7 @@ def alignment(Z: ArrayLike, groups: ArrayLike) -> float:
     graph = Groups.from_codes(id_codes(check_ids(groups, len(unit))))
     if not len(graph):
         raise ValueError("No two rows share a group id. Give similar rows the same id.")
-    entries = (np.ones(graph.n_anchors, dtype=unit.dtype), graph.members, graph.offsets)
-    membership, sizes = sparse.csr_array(entries, shape=(len(graph), len(unit))), graph.sizes
+    membership, sizes = graph.membership(len(unit)), graph.sizes
     squares = membership @ squared_norms(unit)
     scatter = squares - squared_norms(membership @ unit) / sizes
     return max(0.0, float(np.mean(2 * scatter / (sizes - 1))))

@@ -4,10 +4,11 @@ import pytest
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_curl import ContrastiveEmbedder, MeanClassifier
+from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, MeanClassifier
 
 # scikit-learn 1.6 puts a generator in this mark, which pytest deprecates.
-CHECKS = parametrize_with_checks([ContrastiveEmbedder(), MeanClassifier()])
+ESTIMATORS = [ContrastiveEmbedder(), FewShotClassifier(), MeanClassifier()]
+CHECKS = parametrize_with_checks(ESTIMATORS)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_curl.NoSimilarityWarning")
@@ -17,7 +18,7 @@ def test_common_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", [ContrastiveEmbedder(), MeanClassifier()], ids=repr)
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_no_tag_hides_a_check(estimator):
     tags = get_tags(estimator)
     assert not tags.non_deterministic

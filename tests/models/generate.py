@@ -12,7 +12,7 @@ import torch
 from sklearn import config_context
 from torch.nn.utils.rnn import pack_sequence
 
-from sklearn_curl import ContrastiveEmbedder, MeanClassifier
+from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, MeanClassifier
 from sklearn_curl._model.format import FORMAT
 from sklearn_curl.encoders import CNNEncoder, GRUEncoder, LinearEncoder, MLPEncoder
 from tests.models.rows import FOLDER, GROUPS, inputs, output
@@ -23,11 +23,16 @@ def fit(name, X):
         with config_context(enable_metadata_routing=True):
             classifier = MeanClassifier("cosine").set_fit_request(sample_weight=True)
         return classifier.fit(X, np.array(["a", "b", "c"])[GROUPS % 3])
+    if name.startswith("few_shot"):
+        embedder = ContrastiveEmbedder(3, encoder="linear", max_epochs=2, device="cpu")
+        labels = np.where(np.arange(48) % 2, None, np.array(["a", "b", "c"])[GROUPS % 3])
+        return FewShotClassifier(embedder, random_state=0).fit(X, labels, groups=GROUPS)
     parameters = {
         "dense": {"encoder": "mlp", "encoder_params": {"widths": [5, 4]}},
         "streamed": {"encoder": "linear", "preprocessor": None},
         "words": {"preprocessor": "words"},
         "rounded": {"weight_bits": 4},
+        "kept_input": {"keep_input": 0.5},
         "plain_table": {"encoder": "linear"},
         "image": {"encoder_params": {"widths": [2, 3]}},
         "signal": {"encoder_params": {"widths": [2]}},

@@ -24,6 +24,9 @@ def inputs():
         "text": texts,
         "words": texts,
         "rounded": texts,
+        "kept_input": sparse.csr_array(np.tile(waves[:2] > 0.9, (24, 100)) * waves[:, :1]),
+        "few_shot_text": texts,
+        "few_shot_dense": waves[:, :6],
         "table": table,
         "plain_table": table[["shop", "price"]],
         "image": (127 + 127 * waves).astype(np.uint8).reshape(48, 4, 4, 3),
@@ -34,4 +37,7 @@ def inputs():
 
 
 def output(estimator, X):
-    return estimator.transform(X) if hasattr(estimator, "transform") else estimator.predict_proba(X)
+    if not hasattr(estimator, "transform"):
+        return estimator.predict_proba(X)
+    Z = estimator.transform(X)
+    return Z if Z.shape[1] < 100 else Z @ np.sin(np.arange(Z.shape[1]))  # a small file will do

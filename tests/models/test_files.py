@@ -45,6 +45,11 @@ def reloaded(estimator):
     return pickle.loads(pickle.dumps(estimator))
 
 
+def classes_of(estimator):
+    parts = [getattr(estimator, "embedder", estimator), estimator]
+    return sorted({f"sklearn_curl.{type(part).__name__}" for part in parts})
+
+
 def names_in(data):
     """The classes and functions that loading this pickle imports."""
     names = set()
@@ -110,7 +115,7 @@ def test_encoders_passed_as_instances_go_on_loading(path):
 def test_a_pickle_names_only_the_estimator_and_numpy(name):
     estimator = fitted(name)
     others = {n for n in names_in(pickle.dumps(estimator)) if not n.startswith("numpy.")}
-    assert others == {f"sklearn_curl.{type(estimator).__name__}"}
+    assert others == set(classes_of(estimator))
 
 
 @pytest.mark.parametrize("name", INPUTS)
@@ -119,11 +124,11 @@ def test_joblib_memmap_and_skops_round_trips(name, tmp_path):
     estimator, expected = fitted(name), output(fitted(name), INPUTS[name])
     joblib.dump(estimator, tmp_path / "model")
     data = skops.dumps(estimator)
-    trusted = [f"sklearn_curl.{type(estimator).__name__}"]
+    trusted = classes_of(estimator)
     assert skops.get_untrusted_types(data=data) == trusted
     for loaded in joblib.load(tmp_path / "model", mmap_mode="r"), skops.loads(data, trusted):
         assert_array_equal(output(loaded, INPUTS[name]), expected)
-        assert loaded.get_params() == estimator.get_params()
+        assert repr(loaded) == repr(estimator)
         if name == "streamed":
             loaded.partial_fit(INPUTS[name], groups=GROUPS)
 

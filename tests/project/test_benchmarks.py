@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 
-from benchmarks import gpu, pipeline
+from benchmarks import build_natural, gpu, natural_tasks, pipeline
 from benchmarks.paper.supervised import TrainedLinear
 from benchmarks.peers import report, search
 from sklearn_curl import MeanClassifier
@@ -62,6 +62,54 @@ def test_against_release(quick):
     rows = quick("against_release", "--other", ".", "--tasks", "amazon-google")
     assert rows["version"].tolist() == ["other", "this"]
     assert rows["recall@1"].nunique() == 1
+
+
+def test_natural(quick):
+    methods = ["input", "grid", "few-shot"]
+    rows = quick("natural", "--tasks", "sgd domain", "--draws", "1", "--methods", *methods)
+    accuracy = rows.groupby("method").accuracy.mean()
+    assert accuracy["few-shot"] > accuracy["input"] + 10
+    assert accuracy["grid"] > accuracy["input"]
+
+
+def test_simulated(quick):
+    rows = quick("simulated", "--tasks", "suggest_rows", "wiki-articles").set_index("task")
+    assert rows.loc["suggest_rows", "suggested"] > rows.loc["suggest_rows", "random"]
+    assert rows.loc["wiki-articles", "few-shot"] > 80
+
+
+def test_the_natural_sets_are_built_from_their_repositories_layouts(tmp_path):
+    def write(name, text):
+        path = tmp_path / "sources" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+    def turn(speaker, text, intent):
+        frames = [{"service": "Banks_1", "state": {"active_intent": intent}}]
+        return {"speaker": speaker, "utterance": text, "frames": frames}
+
+    turns = [turn("USER", "pay", "Pay"), turn("SYSTEM", "whom?", ""), turn("USER", "bye", "NONE")]
+    dialogue = {"dialogue_id": "1_0", "services": ["Banks_1"], "turns": turns}
+    write("sgd/train/dialogues_001.json", json.dumps([dialogue]))
+    chat = "conversationId\tutterance\tintent\n"
+    chat += "c\thi, a seat\topeninggreeting<div>seat\nc\tnull\ta<div>b\n"
+    for domain in ("airline", "finance", "insurance", "media", "software"):
+        write(
+            f"multidogo/data/paper_splits/splits_annotated_at_turn_level/{domain}/train.tsv", chat
+        )
+    pair = f"<QAPair><Question qtype='causes'>Why?</Question><Answer>{'so ' * 40}</Answer></QAPair>"
+    write("medquad/9_CDC_QA/1.xml", f"<Document><QAPairs>{pair}{pair}</QAPairs></Document>")
+
+    build_natural.main([str(tmp_path)])
+    sgd, chats, pages = (natural_tasks.read_rows(tmp_path, name) for name in build_natural.SETS)
+    assert sgd.fillna("").to_numpy().tolist() == [
+        ["pay", 0, "Pay", "Banks", "train", 1],
+        ["bye", 0, "", "Banks", "train", 0],
+    ]
+    assert chats.text[:2].tolist() == ["hi, a seat", "null"]
+    assert chats.intent.str.endswith("/seat", na=False).tolist() == [True, False] * 5
+    assert pages.loc[0, ["kind", "source"]].tolist() == ["causes", "CDC"]
+    assert len(pages.text[0].split()) == 30
 
 
 def test_calibration_error_of_a_known_case():

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from sklearn.utils import Bunch
 
+from tests.hub import on_the_hub
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.slow
 
@@ -25,6 +27,7 @@ def test_the_demo_beats_its_baseline(capsys):
 
 
 def test_both_uses_of_a_pretrained_model_keep_its_quality():
+    on_the_hub("sentence-transformers/all-MiniLM-L6-v2")
     names = run("pretrained_text_model.py")
     scores = names["scores"]
     assert min(scores["Frozen"], scores["Fine-tuned"]) > scores["As is"] - 0.08 > 0.2

@@ -28,7 +28,8 @@ LAYERS = [
     {"_torch", "_mean_classifier"},
     {"_recipes"},
     {"_training", "_inference"},
-    {"_embedder", "plotting"},
+    {"_embedder", "_pretrained", "plotting"},
+    {"_few_shot"},
     {"__init__"},
 ]
 
@@ -106,8 +107,10 @@ def test_imports_run_one_way():
 
 
 def test_only_declared_dependencies_are_imported():
-    declared = names_of(PROJECT["dependencies"] + PROJECT["optional-dependencies"]["plot"])
-    allowed = declared | {"sklearn", "sklearn_curl", "filelock"}  # torch requires filelock
+    extras = PROJECT["optional-dependencies"]
+    declared = names_of(PROJECT["dependencies"] + extras["plot"] + extras["pretrained"])
+    declared = {name.replace("-", "_") for name in declared}
+    allowed = declared | {"sklearn", "sklearn_curl", "PIL", "filelock"}  # torch requires filelock
     imported = {name.split(".")[0] for names in IMPORTS.values() for name in names}
     assert imported - set(sys.stdlib_module_names) - allowed == set()
 

@@ -10,6 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 from skorch.hf import HuggingfacePretrainedTokenizer
 
 from sklearn_curl import ContrastiveEmbedder
+from tests.hub import on_the_hub
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +29,7 @@ NEW = [f"look at that {thing}" for side in THINGS for thing in side]
 @pytest.fixture(scope="module")
 def model():
     library = pytest.importorskip("sentence_transformers")
-    return library.SentenceTransformer(NAME, device="cpu")
+    return library.SentenceTransformer(on_the_hub(NAME), device="cpu")
 
 
 def embedder(**parameters):

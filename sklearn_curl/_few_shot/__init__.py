@@ -1,0 +1,1 @@
+"""The few-shot classifier, and the choice of rows to label."""

@@ -1,0 +1,164 @@
+"""Pretrained: a frozen Hugging Face model as a transformer."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+
+from ._data.hashing import row_digests
+from ._data.rows import as_rows, is_frame, take
+from ._model.estimator import LastingEstimator
+from ._model.format import Record
+from ._utils import rules
+from ._utils.dependencies import is_installed
+
+_RULES = {
+    "model": [rules.instance("a model's name or folder", str | os.PathLike)],
+    "revision": [rules.NONE, rules.instance("a string", str)],
+    "batch_size": [rules.AUTO, rules.integer(1)],
+    "verbose": rules.VERBOSE,
+}
+
+
+class Pretrained(TransformerMixin, LastingEstimator):
+    """Turn texts or pictures into the vectors of a frozen model from Hugging Face.
+
+    A text model gives what sentence-transformers' ``encode`` gives. An image model gives its
+    pooled output, after its own resizing. The model is loaded when it is first needed, and each
+    distinct row is encoded once. A saved `Pretrained` holds the model's name and revision, not its
+    weights. It needs the extra ``pretrained``.
+
+    Parameters
+    ----------
+    model : str or path
+        A name on huggingface.co, such as "sentence-transformers/all-MiniLM-L6-v2" or
+        "facebook/dinov2-small", or a folder with a saved model.
+    revision : str, default=None
+        A branch, tag or commit. None is the latest at the time of `fit`.
+    device : str or torch.device, default="auto"
+        "auto" is CUDA if there is one, and else the CPU.
+    batch_size : int or "auto", default="auto"
+        Rows that the model reads at once.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    revision_ : str
+        The commit that `fit` found, and that `transform` loads from then on. For a folder, it is a
+        hash of the files.
+
+    Examples
+    --------
+    >>> from sklearn_curl import ContrastiveEmbedder, Pretrained
+    >>> ContrastiveEmbedder(preprocessor=Pretrained("facebook/dinov2-small"))
+    ContrastiveEmbedder(preprocessor=Pretrained(model='facebook/dinov2-small'))
+    """
+
+    __module__ = "sklearn_curl"
+    _fit_attributes = ("revision_", "_resolved_for")
+    _returns_embeddings = True
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        revision: str | None = None,
+        device: Any = "auto",
+        batch_size: int | str = "auto",
+        verbose: int = 0,
+    ) -> None:
+        self.model = model
+        self.revision = revision
+        self.device = device
+        self.batch_size = batch_size
+        self.verbose = verbose
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Fix the model's revision. Nothing is learned.
+
+        Parameters
+        ----------
+        X : list, default=None
+            Ignored.
+        y : array-like, default=None
+            Ignored.
+
+        Returns
+        -------
+        Pretrained
+            This transformer.
+        """
+        self.revision_ = self._backend().resolve_revision(self.model, self.revision)
+        self._resolved_for = self._identity()
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Encode rows.
+
+        Parameters
+        ----------
+        X : list, array or Series, of length n_samples
+            For a text model, strings; a missing one is empty. For an image model, paths of files,
+            PIL images, or arrays of pixels from 0 to 255 or from 0 to 1. They may differ in size.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The vectors, as float32.
+        """
+        rows = as_rows(X)
+        if is_frame(rows) and rows.shape[1] == 1:  # as a ColumnTransformer passes a column
+            rows = rows.to_numpy()[:, 0]
+        first, inverse = np.unique(row_digests(rows), return_index=True, return_inverse=True)[1:]
+        return self._load().encode(take(rows, first), self.batch_size, self.verbose)[inverse]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of the output.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            "pretrained0", "pretrained1" and so on.
+        """
+        return np.array([f"pretrained{i}" for i in range(self._load().width)], dtype=object)
+
+    def _identity(self) -> list[str | None]:
+        return [os.fspath(self.model), self.revision]
+
+    def _load(self) -> Any:
+        backend = self._backend()
+        is_fixed = vars(self).get("_resolved_for") == self._identity()
+        return backend.load(self.model, self.revision_ if is_fixed else self.revision, self.device)
+
+    def _backend(self) -> Any:
+        for name, allowed in _RULES.items():
+            rules.check(name, getattr(self, name), allowed)
+        if not all(map(is_installed, ("torch", "sentence_transformers", "PIL"))):
+            raise ModuleNotFoundError(
+                "Pretrained needs torch and the libraries of the extra 'pretrained'. In a clone of "
+                'sklearn_curl, run: pip install ".[pretrained]"'
+            )
+        from ._torch import hub
+
+        return hub
+
+    def _save_fit(self) -> Record:
+        return {"revision": self.revision_, "resolved_for": self._resolved_for}
+
+    def _load_fit(self, record: Record) -> None:
+        self.revision_, self._resolved_for = record["revision"], record["resolved_for"]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.transformer_tags.preserves_dtype = []
+        return tags

@@ -1,0 +1,107 @@
+"""Whether the groups helped: the report of a few-shot classifier."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from ._axes import Axes, axes_or_new
+
+_WITHOUT_GROUPS = ("input", "input, unscaled", "pretrained")
+
+
+class FewShotReportDisplay:
+    """The cross-validated accuracy and the weight of each view, and of their blend.
+
+    Grey bars are what you have without groups. If the blend ends to the right of the dashed line,
+    the groups helped.
+
+    Parameters
+    ----------
+    report : list of dict
+        The ``report_`` of a fitted :class:`~sklearn_curl.FewShotClassifier`.
+
+    Attributes
+    ----------
+    bars_ : matplotlib BarContainer
+        A bar for each entry of the report.
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from sklearn_curl.plotting import FewShotReportDisplay
+    >>> report = [
+    ...     {"name": "input", "weight": 0.2, "accuracy": 0.5},
+    ...     {"name": "learned", "weight": 0.8, "accuracy": 0.7},
+    ...     {"name": "blend", "weight": 1.0, "accuracy": 0.75},
+    ... ]
+    >>> FewShotReportDisplay(report=report).plot().ax_.get_title()
+    'The blend against the best view without groups: +25 points'
+    """
+
+    def __init__(self, *, report: Sequence[Mapping[str, Any]]) -> None:
+        self.report = report
+
+    def plot(self, ax: Axes | None = None) -> Self:
+        """Draw the bars.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        FewShotReportDisplay
+            This display.
+        """
+        names = [entry["name"] for entry in self.report]
+        accuracies = 100 * np.array([entry["accuracy"] for entry in self.report])
+        if np.isnan(accuracies).all():
+            raise ValueError(
+                "The report has no accuracies, since no label could be held out. Give at least two "
+                "classes a second label, in another group."
+            )
+        is_plain = np.isin(names, _WITHOUT_GROUPS)
+        colors = [*np.where(is_plain, "gray", "C0")[:-1], "C1"]
+        weights = [f"weight {entry['weight']:.0%}" for entry in self.report[:-1]]
+
+        ax = axes_or_new(ax)
+        self.bars_ = ax.barh(names, accuracies, color=colors)
+        ax.bar_label(self.bars_, [*weights, ""], padding=3, fontsize="small")
+        baseline = accuracies[is_plain].max()
+        ax.axvline(baseline, color="gray", linestyle="--", zorder=0)
+        gain = accuracies[-1] - baseline
+        ax.set_title(
+            f"The blend against the best view without groups: {gain:+.0f} points", fontsize="medium"
+        )
+        ax.set(xlabel="Cross-validated accuracy (%)", xlim=(0, 125), xticks=range(0, 101, 20))
+        ax.yaxis.set_inverted(True)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
+        """Draw the report of a fitted classifier.
+
+        Parameters
+        ----------
+        estimator : FewShotClassifier or Pipeline
+            A fitted classifier, or a Pipeline that ends in one.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        FewShotReportDisplay
+            The display.
+        """
+        last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+        message = "This %(name)s has no report_. Pass a fitted FewShotClassifier."
+        check_is_fitted(last, "report_", msg=message)
+        return cls(report=last.report_).plot(ax)

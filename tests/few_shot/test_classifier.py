@@ -1,0 +1,319 @@
+"""FewShotClassifier: it gains where groups help, falls back where they do not, and fits in."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import config_context
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer, normalize
+
+from sklearn_curl import (
+    ContrastiveEmbedder,
+    FewShotClassifier,
+    MeanClassifier,
+    NoSimilarityWarning,
+    SimilarPairs,
+)
+from sklearn_curl._training import entry
+from sklearn_curl.metrics import avg_k_scorer, top_k_scorer
+from sklearn_curl.plotting import FewShotReportDisplay
+
+
+def pages(seed, n_groups=300, n_topics=6):
+    """Rows that mix their page's topic with a kind of their own, which the page does not share."""
+    rng = np.random.default_rng(seed)
+    groups = np.arange(4 * n_groups) // 4
+    topic, kind = rng.integers(n_topics, size=n_groups)[groups], rng.integers(5, size=len(groups))
+    topics = rng.normal(size=(n_topics, 8))[topic] + 0.3 * rng.normal(size=(len(groups), 8))
+    kinds = 1.5 * rng.normal(size=(5, 6))[kind]
+    X = np.hstack([topics, kinds, 1.3 * rng.normal(size=(len(groups), 12))])
+    X = (X @ np.linalg.qr(rng.normal(size=(26, 26)))[0]).astype(np.float32)  # columns of one unit
+    return X, {"topic": topic, "kind": kind}, groups
+
+
+def few(y, n_each, among=800):
+    """All labels missing but so many a class, each in another group of four."""
+    labels = np.full(len(y), np.nan)
+    for label in np.unique(y):
+        rows = 4 * np.flatnonzero(y[:among:4] == label)[:n_each]
+        labels[rows] = label
+    return labels[:among]
+
+
+def quick(**parameters):
+    fixed = {"encoder": "linear", "max_epochs": 3, "validation_fraction": 0, "n_components": 6}
+    return ContrastiveEmbedder(**fixed | parameters)
+
+
+def classifier(**parameters):
+    return FewShotClassifier(**{"embedder": quick(), "random_state": 0} | parameters)
+
+
+X, LABELS, GROUPS = pages(0)
+TOPIC, TRAIN, TEST = LABELS["topic"], slice(800), slice(800, None)
+FEW = few(TOPIC, 5)
+KNOWN = np.flatnonzero(~np.isnan(FEW))
+PAIRS = SimilarPairs.from_groups(X[TRAIN], GROUPS[TRAIN])
+
+
+@cache
+def fitted():
+    return classifier().fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
+
+
+def accuracies(target, n_each):
+    """Of the blend, and of the mean classifier on the input and on the embedding, over 3 seeds."""
+    found = []
+    for seed in range(3):
+        rows, labels, groups = pages(seed)
+        y, given = labels[target], few(labels[target], n_each)
+        known = np.flatnonzero(~np.isnan(given))
+        blend = classifier().fit(rows[TRAIN], given, groups=groups[TRAIN])
+        Z = quick(random_state=0).fit(rows[TRAIN], groups=groups[TRAIN]).transform(rows)
+        means = [
+            MeanClassifier("euclidean").fit(A[known], y[known]).score(A[TEST], y[TEST])
+            for A in (rows, Z)
+        ]
+        found.append([blend.score(rows[TEST], y[TEST]), *means])
+    return np.mean(found, axis=0)
+
+
+def test_it_gains_where_groups_share_the_label():
+    blend, plain, learned = accuracies("topic", 3)
+    assert blend > max(plain + 0.3, learned - 0.02)
+
+
+def test_it_loses_nothing_where_groups_cut_across_the_labels():
+    blend, plain, learned = accuracies("kind", 5)
+    assert learned < plain - 0.3
+    assert blend > plain - 0.02
+
+
+def test_with_one_label_a_class_both_the_input_and_the_groups_count():
+    for target in LABELS:
+        blend, plain, learned = accuracies(target, 1)
+        assert blend > min(plain, learned) + 0.15
+
+
+def test_with_one_label_a_class_the_report_has_no_accuracies():
+    clf = classifier().fit(X[TRAIN], few(TOPIC, 1), groups=GROUPS[TRAIN])
+    assert all(np.isnan(entry["accuracy"]) for entry in clf.report_)
+    assert_allclose(clf.predict_proba(X[TEST]).sum(axis=1), 1)
+    with pytest.raises(ValueError, match="second label"):
+        FewShotReportDisplay.from_estimator(clf)
+
+
+def test_the_report_and_its_display_say_that_the_groups_helped():
+    report = {entry["name"]: entry for entry in fitted().report_}
+    assert sum(entry["weight"] for entry in fitted().report_[:-1]) == pytest.approx(1)
+    assert report["input"]["weight"] < 0.5
+    assert report["blend"]["accuracy"] > report["input"]["accuracy"] + 0.1
+    display = FewShotReportDisplay.from_estimator(Pipeline([("clf", fitted())]))
+    widths = [bar.get_width() for bar in display.bars_]
+    assert_allclose(widths, [100 * entry["accuracy"] for entry in fitted().report_])
+    pytest.importorskip("matplotlib.pyplot").close(display.figure_)
+
+
+def test_the_methods_agree_and_a_group_gets_the_mean_of_its_scores():
+    clf, rows = fitted(), X[TEST][:10]
+    scores = clf.decision_function(rows)
+    assert_array_equal(clf.predict(rows), scores.argmax(axis=1))
+    assert_array_equal(clf.predict_top_k(rows, 3), np.argsort(-scores, axis=1)[:, :3])
+    ids = ["a", "b", "a", None, None, "b", "a", "c", "c", "c"]
+    for i, pooled in enumerate(clf.decision_function(rows, groups=ids)):
+        mates = [j for j in range(10) if j == i or (ids[i] and ids[j] == ids[i])]
+        assert_allclose(pooled, scores[mates].mean(axis=0), atol=1e-5)
+    for method in (clf.predict, clf.predict_proba, clf.score_samples):
+        assert_array_equal(*method(rows, groups=ids)[[0, 6]])
+
+
+def test_labelled_rows_beside_pairs_are_found_in_their_groups():
+    apart = classifier().fit(X[KNOWN], FEW[KNOWN], pairs=PAIRS)
+    assert_allclose(apart.predict_proba(X[TEST]), fitted().predict_proba(X[TEST]), atol=1e-4)
+
+
+def test_folds_keep_groups_together():
+    """Each group's label is random, and its rows are near copies: a leak would score 1."""
+    rng, groups = np.random.default_rng(0), np.arange(240) // 4
+    rows = rng.normal(size=(60, 40))[groups] + 0.01 * rng.normal(size=(240, 40))
+    clf = classifier().fit(rows, rng.integers(3, size=60)[groups], groups=groups)
+    assert max(entry["accuracy"] for entry in clf.report_) < 0.6
+
+
+def test_classes_with_no_label_yet_do_not_spoil_the_others_and_can_be_rejected():
+    has_label = TOPIC[TEST] < 3
+    clf = classifier().fit(X[TRAIN], np.where(FEW < 3, FEW, np.nan), groups=GROUPS[TRAIN])
+    assert clf.score(X[TEST][has_label], TOPIC[TEST][has_label]) > 0.95
+    nearness = clf.score_samples(X[TEST])
+    assert np.quantile(nearness[has_label], 0.1) > np.median(nearness[~has_label])
+
+
+def test_a_wide_other_class_with_most_of_the_labels():
+    y = np.minimum(TOPIC, 2)
+    given = np.where(np.arange(800) % 8 == 0, y[TRAIN], np.nan)
+    clf = classifier().fit(X[TRAIN], given, groups=GROUPS[TRAIN])
+    predicted = clf.predict(X[TEST])
+    assert min(np.mean(predicted[y[TEST] == label] == label) for label in range(3)) > 0.85
+
+
+def test_a_class_with_one_label_among_large_ones_is_still_predicted():
+    given = few(TOPIC, 20)
+    given[np.flatnonzero(given == 0)[1:]] = np.nan
+    clf = classifier().fit(X[TRAIN], given, groups=GROUPS[TRAIN])
+    assert np.mean(clf.predict(X[TEST][TOPIC[TEST] == 0]) == 0) > 0.8
+    assert clf.score(X[TEST], TOPIC[TEST]) > 0.9
+
+
+def test_the_labels_say_whether_columns_should_be_standardised():
+    rng, y = np.random.default_rng(0), np.arange(600) % 3
+    signal, noise = np.eye(3)[y] + 0.2 * rng.normal(size=(600, 3)), rng.normal(size=(600, 25))
+    for rows in (np.hstack([signal, 0.01 * noise]), np.hstack([signal, 1000 * noise[:, :2]])):
+        with pytest.warns(NoSimilarityWarning):
+            assert FewShotClassifier().fit(rows[:30], y[:30]).score(rows, y) > 0.97
+
+
+def test_thousands_of_classes():
+    rng = np.random.default_rng(0)
+    y = np.arange(12_000) // 6
+    rows = rng.normal(size=(2000, 24))[y] + 0.4 * rng.normal(size=(12_000, 24))
+    is_labelled = np.isin(np.arange(12_000) % 6, [0, 2])
+    clf = classifier(embedder=quick(n_components=24, max_epochs=0))
+    clf.fit(rows, np.where(is_labelled, y, np.nan), groups=np.arange(12_000) // 2)
+    assert clf.score(rows[5::6], y[5::6]) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("spell", "classes"),
+    [
+        (lambda y: [None if v != v else int(v) - 1 for v in y], [-1, 0, 1, 2, 3, 4]),
+        (lambda y: pd.Series(y).astype("Int64") + 2**60, [2**60 + i for i in range(6)]),
+        (lambda y: pd.Series(y).map(dict(enumerate("abcdef"))).astype("category"), [*"abcdef"]),
+        (lambda y: pl.Series([None if v != v else "abcdef"[int(v)] for v in y]), [*"abcdef"]),
+        (lambda y: np.array([" " if v != v else "abcdef"[int(v)] for v in y]), [*"abcdef"]),
+    ],
+)
+def test_every_spelling_of_a_missing_label(spell, classes):
+    clf = classifier().fit(X[TRAIN], spell(FEW), groups=GROUPS[TRAIN])
+    assert clf.classes_.tolist() == classes
+    assert_allclose(clf.predict_proba(X[TEST]), fitted().predict_proba(X[TEST]))
+
+
+TEXTS = np.array(
+    [f"topic{t} kind{k} page{g}" for t, k, g in zip(*LABELS.values(), GROUPS, strict=True)]
+)
+KINDS = {
+    "text": (TEXTS, {}),
+    "gru": (TEXTS, {"encoder": "gru", "encoder_params": {"width": 8}, "max_epochs": 1}),
+    "sparse": (sparse.csr_array(X), {}),
+    "table": (pd.DataFrame({"text": TEXTS, "size": X[:, 0]}), {}),
+    "polars": (pl.DataFrame(X), {}),
+    "signals": (X.reshape(-1, 1, 26), {}),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_reads_what_the_embedder_does_and_loads_as_it_was(kind):
+    rows, parameters = KINDS[kind]
+    clf = classifier(embedder=quick(**parameters)).fit(rows[TRAIN], FEW, groups=GROUPS[TRAIN])
+    assert clf.score(rows[TEST], TOPIC[TEST]) > 0.6
+    loaded = pickle.loads(pickle.dumps(clf))
+    assert_array_equal(loaded.predict_proba(rows[TEST]), clf.predict_proba(rows[TEST]))
+    with pytest.raises(ValueError, match="was fitted on"):
+        clf.predict(np.ones((2, 2, 2, 2)))
+
+
+def test_with_no_groups_it_warns_and_is_the_nearest_mean():
+    with pytest.warns(NoSimilarityWarning, match="input alone"):
+        clf = FewShotClassifier().fit(normalize(X[TRAIN]), few(LABELS["kind"], 1))
+    known = np.flatnonzero(~np.isnan(few(LABELS["kind"], 1)))
+    plain = MeanClassifier("cosine").fit(X[known], LABELS["kind"][known])
+    assert_array_equal(clf.predict(normalize(X[TEST])), plain.predict(X[TEST]))
+    assert [entry["name"] for entry in clf.report_] == ["input", "blend"]
+
+
+ENCODED = []
+
+
+def encode(texts):
+    ENCODED.append(len(texts))
+    return X[[np.flatnonzero(text == TEXTS)[0] for text in texts]]
+
+
+def test_with_memory_new_labels_repeat_no_training_and_no_encoding(tmp_path, monkeypatch):
+    clf = classifier(pretrained=FunctionTransformer(encode), memory=tmp_path, random_state=None)
+    clf.fit(TEXTS[TRAIN], FEW, groups=GROUPS[TRAIN])
+    assert {"input", "pretrained", "learned on pretrained"} < {e["name"] for e in clf.report_}
+    ENCODED.clear()
+    monkeypatch.setattr(entry, "fit", None)
+    clf.fit(TEXTS[TRAIN], few(LABELS["kind"], 3), groups=GROUPS[TRAIN])
+    assert ENCODED == []
+    assert clf.score(TEXTS[TEST], LABELS["kind"][TEST]) > 0.95
+
+
+def test_a_frozen_embedder_is_not_trained_again(monkeypatch):
+    frozen = FrozenEstimator(quick(random_state=0).fit(PAIRS))
+    expected = fitted().predict_proba(X[TEST])
+    monkeypatch.setattr(entry, "fit", None)
+    clf = classifier(embedder=frozen).fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
+    assert_allclose(clf.predict_proba(X[TEST]), expected)
+    assert classifier(embedder=frozen).fit(X[KNOWN], FEW[KNOWN]).score(X[TEST], TOPIC[TEST]) > 0.9
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_search_with_our_scorers(routing, tmp_path):
+    pipe = Pipeline([("clf", classifier(memory=tmp_path))])
+    scoring = {"avg2": avg_k_scorer(2), "top1": top_k_scorer(1)}
+    grid = {"clf__embedder__n_components": [1, 6]}
+    search = GridSearchCV(pipe, grid, scoring=scoring, refit="top1", cv=2)
+    with config_context(enable_metadata_routing=routing):
+        search.fit(X[KNOWN], FEW[KNOWN], **{"pairs" if routing else "clf__pairs": PAIRS})
+        pooled = search.best_estimator_.predict(X[TEST], groups=GROUPS[TEST])
+    assert search.best_params_ == {"clf__embedder__n_components": 6}
+    assert np.mean(pooled == TOPIC[TEST]) > 0.95
+
+
+@pytest.mark.parametrize("scoring", [None, top_k_scorer(1)])
+def test_cross_validation_of_one_table_scores_its_labelled_rows(scoring):
+    with config_context(enable_metadata_routing=True):
+        scores = cross_val_score(
+            classifier(),
+            X[TRAIN],
+            few(TOPIC, 12),
+            params={"groups": GROUPS[TRAIN]},
+            cv=GroupKFold(2),
+            scoring=scoring,
+        )
+    assert scores.min() > 0.85
+
+
+@pytest.mark.parametrize(
+    ("parameters", "y", "words"),
+    [
+        ({}, np.full(800, np.nan), "no labels"),
+        ({}, np.where(FEW == 0, 0, np.nan), "1 class"),
+        ({}, FEW[:-1], "800 rows and y has 799"),
+        ({}, FEW + 0.5, "Unknown label type"),
+        ({"embedder": MeanClassifier()}, FEW, "embedder must be"),
+        ({"pretrained": 3}, FEW, "pretrained must be"),
+        ({"embedder": quick(learning_rate=-1)}, FEW, "learning_rate must be"),
+    ],
+)
+def test_a_bad_fit_names_the_cause_and_changes_nothing(parameters, y, words):
+    clf = pickle.loads(pickle.dumps(fitted())).set_params(**parameters)
+    with pytest.raises(ValueError, match=words):
+        clf.fit(X[TRAIN], y, groups=GROUPS[TRAIN])
+    assert_array_equal(clf.predict(X[TEST]), fitted().predict(X[TEST]))
+
+
+def test_verbose_shows_progress(capsys):
+    classifier(verbose=1).fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
+    printed = capsys.readouterr().err
+    assert all(name in printed for name in ("training", "means of the groups", "folds"))
