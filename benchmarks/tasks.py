@@ -31,6 +31,7 @@ SOURCES = {
     "a line, cut from the pages in github.com/cabosanlucas/document_similarity_using_tfidf. The "
     "paper's Wiki-3029 (sklearn_curl.datasets.fetch_wiki3029) has the same layout",
     "banking77": "train.csv and test.csv from github.com/PolyAI-LDN/task-specific-datasets",
+    "abt-buy": "records.csv and non-matches.csv, as docs/benchmarks.rst describes",
     "amazon-google": "train.csv, valid.csv and test.csv: the files example-data/rl-*.csv of "
     "github.com/vintasoftware/entity-embed",
 }
@@ -48,7 +49,7 @@ class Task:
     y_test: np.ndarray
 
 
-def _subfolder(folder, name):
+def subfolder(folder, name):
     if not (folder / name).is_dir():
         sys.exit(f"{folder / name} is missing. It should hold {SOURCES[name]}.")
     return folder / name
@@ -71,7 +72,7 @@ def wiki_articles(folder, seed=0, *, block=10, split="test"):
     if folder is None:
         X, y = generated_text(12, 200)
     else:
-        corpus = load_text_groups(_subfolder(folder, "wiki-articles"))
+        corpus = load_text_groups(subfolder(folder, "wiki-articles"))
         X, y = np.fromiter(corpus.data, object), corpus.groups
     line = np.arange(len(y)) % 200
     train, test = line < 140, line >= 160 if split == "test" else (line >= 140) & (line < 160)
@@ -86,7 +87,7 @@ def banking77(folder, seed=0):
     if folder is None:
         return _with_blocks(*generated_text(8, 40), *generated_text(8, 10, 1), 2, seed)
     train, test = (
-        pd.read_csv(_subfolder(folder, "banking77") / f"{s}.csv") for s in ("train", "test")
+        pd.read_csv(subfolder(folder, "banking77") / f"{s}.csv") for s in ("train", "test")
     )
     parts = (
         frame[name].to_numpy(object) for frame in (train, test) for name in ("text", "category")
@@ -123,7 +124,7 @@ def amazon_google(folder, seed=0, *, split="test"):
         records = pd.DataFrame({"title": texts, "price": 1.0 * y})
         return Task(records[:300], y[:300], None, None, records[300:], y[300:])
     train, test = (
-        pd.read_csv(_subfolder(folder, "amazon-google") / f"{s}.csv") for s in ("train", split)
+        pd.read_csv(subfolder(folder, "amazon-google") / f"{s}.csv") for s in ("train", split)
     )
     columns = ["title", "manufacturer", "price"]
     return Task(

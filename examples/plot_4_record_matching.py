@@ -4,15 +4,17 @@ Matching records from a DataFrame
 
 Two made-up catalogues list the same products in different words. Records that were matched in the
 past teach the embedder which words mean the same and which mean nothing. It then matches products
-that it has never seen. Real catalogues have fewer synonyms than these, so expect a smaller gain.
+that it has never seen, and says which matches are sure enough to accept. Real catalogues have fewer
+synonyms than these, so expect a smaller gain.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from sklearn.metrics import precision_recall_curve
 
 from sklearn_curl import ContrastiveEmbedder, SimilarPairs
-from sklearn_curl.metrics import retrieval_score
+from sklearn_curl.metrics import nearest_matches, retrieval_score
 
 SYNONYMS = [
     {"black": "blk", "white": "wht", "grey": "slate", "red": "crimson", "blue": "navy"},
@@ -69,3 +71,31 @@ for name, embedder in embedders.items():
 ax.set(xlabel="Candidates shown", ylabel="Share of matches found", xticks=ranks, ylim=(0, 1.02))
 ax.legend()
 plt.show()
+
+# %%
+# In use, some records have no match, and each needs a decision. A margin says how far the nearest
+# candidate is ahead of its rivals. Here a fifth of the other catalogue is missing.
+
+embedder = embedders["Trained on matches"]
+
+
+def propose(rows):
+    """Give each record's margin, and whether its nearest candidate is its match."""
+    found = nearest_matches(*(embedder.transform(side) for side in (left[rows], right[rows][:200])))
+    return found.margins[:, 0], found.indices[:, 0] == np.arange(250)
+
+
+# %%
+# Choose the least margin that gives 95% precision on matched records that training did not see.
+# Then apply it to new ones.
+
+margins, is_right = propose(slice(1500, 1750))
+precision, _, thresholds = precision_recall_curve(is_right, margins)
+least_margin = thresholds[precision[:-1] >= 0.95].min()
+
+margins, is_right = propose(slice(1750, 2000))
+accepted = margins >= least_margin
+print(
+    f"A margin of {least_margin:.2f} accepts {accepted.sum()} of 250 records, of which 200 match."
+)
+print(f"Precision {is_right[accepted].mean():.0%}, recall {is_right[accepted].sum() / 200:.0%}")

@@ -20,7 +20,12 @@ from ._inference import embed, module_of
 from ._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
 from ._model.format import Record, pack, unpack
 from ._model.result import FitResult
-from ._training.supervision import check_like_pairs, find_supervision, warn_if_guessed
+from ._training.supervision import (
+    check_like_pairs,
+    find_supervision,
+    warn_if_guessed,
+    warn_if_marks,
+)
 from ._utils.dependencies import require
 from ._utils.warnings import NothingLearnedWarning
 
@@ -31,6 +36,8 @@ if TYPE_CHECKING:
     from ._training.data import TrainingData
 
 _HYPERPARAMETERS = ("temperature", "learning_rate", "batch_size", "max_epochs")
+_RECORDS = ("best_params", "trials", "history", "validation_score", "blends")
+_OUTPUT = ("n_components", "keep_input")
 
 
 class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LastingEstimator):
@@ -85,7 +92,9 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         A share a from 0 to 1. The dot product of two outputs is 1 - a of the learned one, and a of
         the preprocessed input's cosine. The input takes further columns: its own if there are at
         most 4096, and else a hashed sketch of that width. It does not change training, so a search
-        over it with ``memory`` trains once.
+        over it with ``memory`` trains once. "auto" is chosen on held-out groups, and is 0.85 if
+        they are too few. It is 0 where ``n_components``, your own module or ``normalize=False``
+        fixes the output, and in `partial_fit`.
     weight_bits : {"auto", 32, 8, 4, 2}, default="auto"
         The precision of the table of weights that text or sparse rows are looked up in. It is
         rounded once, at the end of `fit`, so a loaded model equals the fitted one. "auto" gives a
@@ -144,7 +153,13 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         held-out groups also ``valid_loss``, ``valid_score`` and ``chance_score``, which are NaN
         once those groups are trained on. Logistic losses are in bits.
     validation_score_ : float
-        `score` on the held-out groups, before they were trained on. NaN if there were none.
+        `score` of the learned columns on the held-out groups, before those were trained on. NaN if
+        there were none.
+    blends_ : list of dict
+        For each ``keep_input`` from 0 (the embedding alone) to 1 (the input alone), how held-out
+        rows found their partners with the training rows as rivals: the mean reciprocal rank as
+        ``score``, the ``loss`` in bits, and the standard ``error`` of that loss against the
+        input's. Empty if too few groups were held out.
     encoder_ : torch.nn.Module
         The trained encoder, on the CPU. It takes preprocessed batches. It is built when first
         asked for, with a rounded table expanded to float32.
@@ -167,18 +182,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     __metadata_request__fit: ClassVar = {"groups": True, "pairs": True}
     __metadata_request__partial_fit: ClassVar = {"groups": True, "pairs": True}
     __metadata_request__score: ClassVar = {"groups": True}
-    _fit_attributes = (
-        *(f"{name}_" for name in _HYPERPARAMETERS),
-        *(
-            "n_components_",
-            "keep_input_",
-            "best_params_",
-            "trials_",
-            "history_",
-            "validation_score_",
-            "_fit",
-        ),
-    )
+    _fit_attributes = ("_fit", *(f"{name}_" for name in (*_HYPERPARAMETERS, *_RECORDS, *_OUTPUT)))
 
     n_components_: int
 
@@ -262,6 +266,14 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
             previous = vars(self).get("_fit") if self.warm_start else None
             data = self._prepare(X, y, groups, pairs, previous, "fit")
             self._keep(_training("fit").train(self, data, previous))
+            if self._fit.leaks:
+                warnings.warn(
+                    "The held-out pairs share rows with the training pairs, since equal rows or "
+                    "edges join most of the data into one component. That leak makes "
+                    "validation_score_ too high, and can hide harm. Score rows that you set aside "
+                    "yourself, or set validation_fraction=0.",
+                    stacklevel=2,
+                )
             if not self._fit.found_signal:
                 warnings.warn(
                     "Held-out rows found their partners no better than chance, so the encoder was "
@@ -399,12 +411,13 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
             forget_fit(self)
             check_columns(self, rows, reset=True)
         warn_if_guessed(self.similarity, supervision, method)
+        warn_if_marks(y, supervision)
         return training.prepare(self, parameters, supervision, previous)
 
     def _keep(self, result: FitResult) -> None:
-        self._fit, self.best_params_ = result, result.best_params
-        self.trials_, self.history_ = result.trials, result.history
-        self.validation_score_ = result.validation_score
+        self._fit = result
+        for name in _RECORDS:
+            setattr(self, f"{name}_", getattr(result, name))
         self.n_components_ = result.model.width
         self.keep_input_ = result.model.kept.share if result.model.kept else 0.0
         for name in _HYPERPARAMETERS:

@@ -58,6 +58,7 @@ def fit_blend(
         for part, candidate in zip(judged, candidates, strict=True):
             if candidate.view.learned:
                 part[np.arange(len(held)), columns] -= _FLATTERY * labelled.share_seen
+        prior = _earned(prior, np.mean(judged.argmax(axis=2) == columns, axis=1), len(classes))
         weights, intercepts[classes] = fit_weights(judged, columns, prior)
         weights = weights if weights.any() else 1e-3 * prior  # no view is better than chance
         blended = np.tensordot(weights / spreads, scores, 1) + intercepts
@@ -78,6 +79,15 @@ def fit_blend(
         )
     ]
     return views, intercepts, report
+
+
+def _earned(prior: np.ndarray, accuracies: np.ndarray, n_classes: int) -> np.ndarray:
+    """Shrink the prior of a view that is nearer to chance than the others.
+
+    Where the labels are all predicted correctly, the log loss would leave it as it is.
+    """
+    earned = prior * (accuracies - 1 / n_classes).clip(min=0.01) ** 2
+    return earned / earned.sum()
 
 
 def _class_means(

@@ -52,11 +52,15 @@ class SimilarityGraph(Protocol):
     def arrays(self) -> list[np.ndarray | None]:
         """All that defines the graph, for a hash."""
 
-    def membership(self, n_rows: int) -> sparse.csr_array:
-        """A matrix of ones, with a row for each unit and a column for each row of the data."""
+    @property
+    def members(self) -> np.ndarray:
+        """The rows of one unit after another."""
 
     def subset(self, units: np.ndarray, /) -> Self:
         """Keep these units."""
+
+    def fresh(self, is_seen: np.ndarray) -> Self:
+        """Keep what does not join two rows that are marked as seen."""
 
     def split(self, count: int, rng: np.random.Generator) -> tuple[Self, Self]:
         """Return the rest, and about ``count`` units."""
@@ -71,9 +75,25 @@ class SimilarityGraph(Protocol):
         """Mark the blocks that are no negatives for each row. None: only the row's own block."""
 
 
-def _membership(members: np.ndarray, offsets: np.ndarray, n_rows: int) -> sparse.csr_array:
-    entries = np.ones(len(members), np.float32), members.copy(), offsets
-    return sparse.csr_array(entries, (len(offsets) - 1, n_rows))
+def small_components(component: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Mark up to ``count`` units, in whole components of at most a quarter of that."""
+    sizes = np.bincount(component)
+    small = rng.permutation(np.flatnonzero((sizes > 0) & (sizes <= max(1, count // 4))))
+    return np.isin(component, small[np.cumsum(sizes[small]) <= count])
+
+
+def components_of(incidence: sparse.csr_array) -> np.ndarray:
+    """Number the rows of a matrix, alike for those that share a column, even through others."""
+    graph = sparse.bmat([[None, incidence], [incidence.T, None]], "csr")
+    return connected_components(graph)[1][: incidence.shape[0]]
+
+
+def membership_of(
+    graph: SimilarityGraph, items: np.ndarray, width: int | None = None
+) -> sparse.csr_array:
+    """A matrix of ones, with a row for each unit. ``items`` has the column of each data row."""
+    entries = np.ones(graph.n_anchors, np.float32), items[graph.members], offsets_of(graph.sizes)
+    return sparse.csr_array(entries, (len(graph), width or len(items)))
 
 
 def _related_blocks(blocks: Blocks, neighbours: sparse.csr_array | None) -> sparse.csr_array:
@@ -129,12 +149,14 @@ class Groups:
     def arrays(self) -> list[np.ndarray | None]:
         return [self.members, self.offsets]
 
-    def membership(self, n_rows: int) -> sparse.csr_array:
-        return _membership(self.members, self.offsets, n_rows)
-
     def subset(self, groups: np.ndarray) -> "Groups":
         sizes = self.sizes[groups]
         return Groups(self.members[ranges(self.offsets[groups], sizes)], offsets_of(sizes))
+
+    def fresh(self, is_seen: np.ndarray) -> "Groups":
+        codes = np.full(len(is_seen), -1)
+        codes[self.members] = np.repeat(np.arange(len(self)), self.sizes)
+        return Groups.from_codes(np.where(is_seen, -1, codes))
 
     def split(self, count: int, rng: np.random.Generator) -> tuple["Groups", "Groups"]:
         """Return the rest, and ``count`` whole groups."""
@@ -208,6 +230,10 @@ class Edges:
     def n_anchors(self) -> int:
         return self.edges.size
 
+    @property
+    def members(self) -> np.ndarray:
+        return self.edges.ravel()
+
     @cached_property
     def _neighbours(self) -> sparse.csr_array:
         ends = self.items[self.edges]
@@ -221,12 +247,12 @@ class Edges:
     def arrays(self) -> list[np.ndarray | None]:
         return [self.edges, self.weights, self.items]
 
-    def membership(self, n_rows: int) -> sparse.csr_array:
-        return _membership(self.edges.ravel(), offsets_of(self.sizes), n_rows)
-
     def subset(self, index: np.ndarray) -> "Edges":
         weights = None if self.weights is None else self.weights[index]
         return replace(self, edges=self.edges[index], weights=weights)
+
+    def fresh(self, is_seen: np.ndarray) -> "Edges":
+        return self.subset(~is_seen[self.edges].all(axis=1))
 
     def informative(self) -> "Edges":
         """Drop the edges of weight zero, and those from an item to itself."""
@@ -240,10 +266,7 @@ class Edges:
 
     def split(self, count: int, rng: np.random.Generator) -> tuple["Edges", "Edges"]:
         """Return the rest, and about ``count`` edges: whole components, if enough are small."""
-        component = self.components()
-        sizes = np.bincount(component)
-        small = rng.permutation(np.flatnonzero((sizes > 0) & (sizes <= max(1, count // 4))))
-        held = np.isin(component, small[np.cumsum(sizes[small]) <= count])
+        held = small_components(self.components(), count, rng)
         if 2 * held.sum() < count:
             held = rng.permutation(len(self)) < count
         return self.subset(~held), self.subset(held)

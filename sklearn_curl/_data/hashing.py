@@ -34,19 +34,14 @@ def _row_bytes(rows: Rows) -> Iterator[bytes]:
             yield from (ascii(record).encode() for record in records or chunk.iter_rows())
         elif chunk.dtype.kind in "OUST":
             yield from map(_content, chunk.tolist())
-        else:
-            yield from (row.tobytes() for row in chunk)
+        else:  # the encoder sees float64 at most, and no sign on a zero
+            yield from (row.tobytes() for row in chunk + np.zeros(1))
 
 
 def row_digests(rows: Rows) -> np.ndarray:
-    """Give each row 16 bytes, the same ones to rows of equal content."""
-    digests = (hashlib.blake2b(row, digest_size=16).digest() for row in _row_bytes(rows))
-    return np.fromiter(digests, "S16", rows.shape[0])
-
-
-def number_distinct_rows(rows: Rows) -> np.ndarray:
-    """Give each row an id from 0 up, the same one to rows of equal content."""
-    return np.unique(row_digests(rows), return_inverse=True)[1]
+    """Give each row 64 bits, the same ones to rows of equal content."""
+    digests = (hashlib.sha1(row, usedforsecurity=False).digest() for row in _row_bytes(rows))
+    return np.fromiter(digests, "S8", rows.shape[0]).view("<u8")
 
 
 def hash_rows(rows: Rows) -> str:

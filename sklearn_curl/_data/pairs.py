@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .graph import Edges, Groups
-from .hashing import hash_rows, number_distinct_rows
+from .hashing import hash_rows, row_digests
 from .ids import check_ids, id_codes
-from .rows import Rows, Stacked, as_rows, describe, is_frame
+from .non_matches import NonMatches
+from .rows import Rows, Stacked, as_rows, describe, is_frame, is_missing
 
 
 class SimilarPairs:
@@ -28,6 +29,9 @@ class SimilarPairs:
     right : array-like, sparse matrix, DataFrame or list of str, of length n_pairs
         The second row of each pair. Rows of equal content, on either side, are one item: given
         (A, B) and (A, C), neither B nor C is used as a negative for A.
+    match : array-like of shape (n_pairs,), default=None
+        1 or True for a pair that is similar, and 0 or False for one that is known not to be. The
+        rows of a non-match become each other's negatives. None means that all pairs are similar.
 
     Examples
     --------
@@ -42,20 +46,54 @@ class SimilarPairs:
     _rows: Rows
     _graph: Groups | Edges
 
-    def __init__(self, left: Any, right: Any) -> None:
-        left, right = as_rows(left, "left"), as_rows(right, "right")
-        if left.shape[0] != right.shape[0]:
-            raise ValueError(
-                f"left has {left.shape[0]} rows and right has {right.shape[0]}. They must have "
-                "the same length, since row i of left is paired with row i of right."
-            )
-        _check_alike(left, right)
-        rows = Stacked(left, right)
-        edges = np.arange(rows.shape[0]).reshape(2, -1).T
-        vars(self).update(_rows=rows, _graph=Edges(edges, None, number_distinct_rows(rows)))
+    _non_matches: NonMatches | None
+
+    def __init__(self, left: Any, right: Any, *, match: ArrayLike | None = None) -> None:
+        left, right = _aligned(left=left, right=right)
+        pairs = np.arange(2 * left.shape[0]).reshape(2, -1).T
+        is_match = np.ones(len(pairs), bool) if match is None else _check_match(match, len(pairs))
+        self._link(Stacked(left, right), pairs[is_match], pairs[~is_match])
 
     @classmethod
-    def from_groups(cls, X: Any, groups: ArrayLike) -> Self:
+    def from_triplets(cls, anchor: Any, positive: Any, negative: Any) -> Self:
+        """Declare each anchor similar to its positive, and not to its negative.
+
+        Parameters
+        ----------
+        anchor : array-like, sparse matrix, DataFrame or list of str, of length n_triplets
+            The rows to compare. Rows of equal content, on any side, are one item.
+        positive : array-like, sparse matrix, DataFrame or list of str, of length n_triplets
+            A row that is similar to each anchor.
+        negative : array-like, sparse matrix, DataFrame or list of str, of length n_triplets
+            A row that is not.
+
+        Returns
+        -------
+        SimilarPairs
+            The rows, their pairs and their non-matches.
+        """
+        first, second, third = _aligned(anchor=anchor, positive=positive, negative=negative)
+        triplets = np.arange(3 * first.shape[0]).reshape(3, -1).T
+        pairs = cls.__new__(cls)
+        pairs._link(Stacked(Stacked(first, second), third), triplets[:, :2], triplets[:, ::2])
+        return pairs
+
+    def _link(self, rows: Rows, similar: np.ndarray, dissimilar: np.ndarray) -> None:
+        vars(self).update(_rows=rows)
+        items = np.unique(self._digests, return_inverse=True)[1]
+        graph = Edges(similar, None, items)
+        # Equal rows get equal embeddings, so nothing can be learned from telling them apart.
+        dissimilar = dissimilar[items[dissimilar[:, 0]] != items[dissimilar[:, 1]]]
+        non_matches = NonMatches(dissimilar, items) if len(dissimilar) else None
+        if non_matches and (conflict := non_matches.first_conflict(graph)) is not None:
+            raise ValueError(
+                f"The two rows at position {dissimilar[conflict, 0]} are marked as no match, but "
+                "the same two are also marked as similar. Correct or drop one of the marks."
+            )
+        vars(self).update(_graph=graph, _non_matches=non_matches)
+
+    @classmethod
+    def from_groups(cls, X: Any, groups: ArrayLike, *, dissimilar: ArrayLike | None = None) -> Self:
         """Declare rows with the same id similar.
 
         Parameters
@@ -65,6 +103,8 @@ class SimilarPairs:
         groups : array-like of shape (n_samples,)
             An id of any type for each row, aligned by position. A row whose id is missing (NaN,
             None, ``pd.NA``) or unique has no partner, and only helps to fit the preprocessor.
+        dissimilar : array-like of int, of shape (n_non_matches, 2), default=None
+            Row numbers of pairs that are known not to match. They become each other's negatives.
 
         Returns
         -------
@@ -72,10 +112,18 @@ class SimilarPairs:
             The rows and their groups.
         """
         rows = as_rows(X)
-        return cls._of(rows, Groups.from_codes(id_codes(check_ids(groups, rows.shape[0]))))
+        graph = Groups.from_codes(id_codes(check_ids(groups, rows.shape[0])))
+        return cls._of(rows, graph, _check_dissimilar(dissimilar, graph, rows.shape[0]))
 
     @classmethod
-    def from_edges(cls, X: Any, edges: ArrayLike, weights: ArrayLike | None = None) -> Self:
+    def from_edges(
+        cls,
+        X: Any,
+        edges: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        dissimilar: ArrayLike | None = None,
+    ) -> Self:
         """Declare the two ends of each edge similar.
 
         Parameters
@@ -86,6 +134,8 @@ class SimilarPairs:
             Row numbers. A row may be in many edges; edges are not chained into groups.
         weights : array-like of shape (n_edges,), default=None
             Training draws each edge in proportion to its weight.
+        dissimilar : array-like of int, of shape (n_non_matches, 2), default=None
+            Row numbers of pairs that are known not to match. They become each other's negatives.
 
         Returns
         -------
@@ -95,17 +145,27 @@ class SimilarPairs:
         rows = as_rows(X)
         checked = _check_edges(edges, rows.shape[0])
         weights = None if weights is None else _check_weights(weights, len(checked))
-        return cls._of(rows, Edges(checked, weights, np.arange(rows.shape[0])))
+        graph = Edges(checked, weights, np.arange(rows.shape[0]))
+        return cls._of(rows, graph, _check_dissimilar(dissimilar, graph, rows.shape[0]))
 
     @classmethod
-    def _of(cls, rows: Rows, graph: Groups | Edges) -> Self:
+    def _of(cls, rows: Rows, graph: Groups | Edges, non_matches: NonMatches | None = None) -> Self:
         pairs = cls.__new__(cls)
-        vars(pairs).update(_rows=rows, _graph=graph)
+        vars(pairs).update(_rows=rows, _graph=graph, _non_matches=non_matches)
         return pairs
+
+    def _with_rows(self, rows: Rows) -> Self:
+        """The same links between another form of the rows."""
+        return self if rows is self._rows else self._of(rows, self._graph, self._non_matches)
+
+    @cached_property
+    def _digests(self) -> np.ndarray:
+        return row_digests(self._rows)
 
     @cached_property
     def _fingerprint(self) -> str:
-        content = [hash_rows(self._rows), *self._graph.arrays()]
+        non_matches = self._non_matches and self._non_matches.pairs
+        content = [hash_rows(self._rows), *self._graph.arrays(), non_matches]
         return joblib.hash(content, "sha1", coerce_mmap=True)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -116,7 +176,8 @@ class SimilarPairs:
 
     def __repr__(self) -> str:
         rows = f"{self._rows.shape[0]} rows of {describe(self._rows)}"
-        return f"<SimilarPairs: {len(self._graph)} {self._graph.unit}s over {rows}>"
+        known = f" and {len(self._non_matches.pairs)} non-matches" if self._non_matches else ""
+        return f"<SimilarPairs: {len(self._graph)} {self._graph.unit}s{known} over {rows}>"
 
 
 def as_pairs(pairs: object) -> SimilarPairs:
@@ -135,33 +196,74 @@ def as_pairs(pairs: object) -> SimilarPairs:
     )
 
 
-def _check_alike(left: Rows, right: Rows) -> None:
+def _aligned(**sides: Any) -> list[Rows]:
+    """Read sides whose rows go together by position."""
+    (name, first), *others = ((name, as_rows(side, name)) for name, side in sides.items())
+    for other_name, other in others:
+        if first.shape[0] != other.shape[0]:
+            raise ValueError(
+                f"{name} has {first.shape[0]} rows and {other_name} has {other.shape[0]}. They "
+                "must have the same length, since their rows go together by position."
+            )
+        _check_alike(first, other, name, other_name)
+    return [first, *(other for _, other in others)]
+
+
+def _check_alike(left: Rows, right: Rows, name: str, other: str) -> None:
     """Frames are compared by their names, since a missing cell can change a column's type."""
     if not (is_frame(left) and is_frame(right)):
         if describe(left) != describe(right):
             raise ValueError(
-                f"left holds {describe(left)} and right holds {describe(right)}. One encoder "
+                f"{name} holds {describe(left)} and {other} holds {describe(right)}. One encoder "
                 "reads both, so they must be the same kind of data."
             )
     elif hasattr(left, "iloc") != hasattr(right, "iloc"):
-        raise TypeError("left and right mix pandas and polars. Convert one to the other's type.")
+        raise TypeError(f"{name} and {other} mix pandas and polars. Convert one of them.")
     elif list(left.columns) != list(right.columns):
         raise ValueError(
-            f"left has the columns {list(left.columns)} and right has {list(right.columns)}. "
+            f"{name} has the columns {list(left.columns)} and {other} has {list(right.columns)}. "
             "Give both the same names, in the same order."
         )
 
 
-def _check_edges(edges: ArrayLike, n_rows: int) -> np.ndarray:
+def _check_match(match: ArrayLike, n_pairs: int) -> np.ndarray:
+    marks = check_ids(match, n_pairs, "match")
+    wrong = list(marks[is_missing(marks)]) or list(set(marks.tolist()) - {0, 1})
+    if wrong:
+        raise ValueError(
+            f"match must be 1 or 0, True or False, for every pair; got {wrong[0]!r}. Leave out the "
+            "pairs that are undecided."
+        )
+    return marks.astype(bool)
+
+
+def _check_dissimilar(
+    dissimilar: ArrayLike | None, graph: Groups | Edges, n_rows: int
+) -> NonMatches | None:
+    if dissimilar is None or not np.size(dissimilar):
+        return None
+    non_matches = NonMatches(_check_edges(dissimilar, n_rows, "dissimilar"), np.arange(n_rows))
+    first, second = non_matches.pairs.T
+    if (first == second).any():
+        raise ValueError(f"dissimilar pairs row {first[first == second][0]} with itself.")
+    if (conflict := non_matches.first_conflict(graph)) is not None:
+        raise ValueError(
+            f"Rows {first[conflict]} and {second[conflict]} are marked both ways: they are in "
+            f"dissimilar, and also in one {graph.unit}. Correct or drop one of the marks."
+        )
+    return non_matches
+
+
+def _check_edges(edges: ArrayLike, n_rows: int, name: str = "edges") -> np.ndarray:
     edges = np.asarray(edges)
     if edges.ndim != 2 or edges.shape[1] != 2 or not len(edges):
-        raise ValueError(f"edges must have shape (n_edges, 2), n_edges >= 1; got {edges.shape}.")
+        raise ValueError(f"{name} must have shape (n_edges, 2), n_edges >= 1; got {edges.shape}.")
     if edges.dtype.kind not in "iu":
-        raise TypeError(f"edges must be integer row numbers; got dtype {edges.dtype}.")
+        raise TypeError(f"{name} must be integer row numbers; got dtype {edges.dtype}.")
     outside = edges[(edges < 0) | (edges >= n_rows)]
     if outside.size:
         raise ValueError(
-            f"edges names row {outside[0]}, which is out of range. Use positions in X, from 0 to "
+            f"{name} names row {outside[0]}, which is out of range. Use positions in X, from 0 to "
             f"{n_rows - 1}."
         )
     return edges.astype(np.int64, copy=False)

@@ -90,6 +90,16 @@ def as_rows(X: Any, name: str = "X") -> Rows:
     return rows
 
 
+def as_numbers(X: Any) -> Any:
+    """Convert what scikit-learn's checks cannot read: a tensor, or a Series of vectors."""
+    if is_tensor(X):
+        return to_numpy(X)
+    is_column = hasattr(X, "to_list") and len(X) > 0
+    return (
+        stacked(as_objects(X.to_list())) if is_column and _is_container(X[:1].to_list()[0]) else X
+    )
+
+
 def as_objects(X: Any) -> np.ndarray:
     """A 1-D array of the rows as they are."""
     return np.fromiter(X, dtype=object, count=len(X))

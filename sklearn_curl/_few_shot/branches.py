@@ -69,7 +69,7 @@ class BranchBuilder:
         for name, rows in sources.items():
             model = frozen if name == home else None
             if model is None and pairs is not None:
-                model = self._train(name, SimilarPairs._of(rows, pairs._graph))
+                model = self._train(name, pairs._with_rows(rows))
             branches[name] = Branch(self._own_preprocessor(name, rows, model), model)
         return branches
 

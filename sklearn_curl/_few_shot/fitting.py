@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from .._classification.blending import Candidate, Labelled, fit_blend
 from .._classification.views import MAX_WHITENED, Matrix, View, within_groups
+from .._data.graph import components_of, membership_of
 from .._data.hashing import row_digests
 from .._data.pairs import SimilarPairs
 from .._data.rows import Rows, take, unit_length
@@ -49,7 +49,8 @@ def fit_few_shot(
     """Learn from all ``rows`` and their ``pairs``, and then weigh the views on the examples."""
     places, share_seen = examples.places, 1.0
     if places is None:
-        places, share_seen = _find(examples.rows, rows)
+        assert pairs is not None
+        places, share_seen = _find(examples.rows, pairs._digests)
     sources, own = {INPUT: rows}, {INPUT: examples.rows}
     if pretrained is not None:
         pretrained = builder.fit_pretrained(pretrained, rows)
@@ -61,14 +62,14 @@ def fit_few_shot(
     n_rows = rows.shape[0]
     membership = sparse.csr_array((0, n_rows), dtype=np.float32)
     if pairs is not None:
-        membership = pairs._graph.membership(n_rows)
+        membership = membership_of(pairs._graph, np.arange(n_rows))
     candidates: list[Candidate] = []
     for name, branch in branches.items():
         unlabeled = _Unlabeled(branch, sources[name], membership, device, builder.verbose)
         candidates += _candidates(name, unlabeled, own[name])
 
     in_groups = _one_hot(places, n_rows) @ membership.T
-    together = _fold_units(sparse.hstack([in_groups, _one_hot(examples.group_codes)]))
+    together = components_of(sparse.hstack([in_groups, _one_hot(examples.group_codes)]))
     labelled = Labelled(examples.y, together, in_groups.tocsr(), share_seen * (pairs is not None))
     rng = np.random.RandomState(builder.seed)
     views, intercepts, report = fit_blend(candidates, labelled, rng, builder.verbose)
@@ -76,9 +77,9 @@ def fit_few_shot(
     return Blend(pretrained, branches, named, intercepts, device), report
 
 
-def _find(wanted: Rows, rows: Rows) -> tuple[np.ndarray, float]:
+def _find(wanted: Rows, among: np.ndarray) -> tuple[np.ndarray, float]:
     """Give the place of each row that occurs just once, or -1, and the share that occurs at all."""
-    digests, first, counts = np.unique(row_digests(rows), return_index=True, return_counts=True)
+    digests, first, counts = np.unique(among, return_index=True, return_counts=True)
     sought = row_digests(wanted)
     position = np.searchsorted(digests[:-1], sought)
     found = digests[position] == sought
@@ -89,12 +90,6 @@ def _one_hot(codes: np.ndarray, width: int | None = None) -> sparse.csr_array:
     rows = np.flatnonzero(codes >= 0)
     shape = len(codes), codes.max() + 2 if width is None else width
     return sparse.csr_array((np.ones(len(rows), np.float32), (rows, codes[rows])), shape)
-
-
-def _fold_units(in_groups: Any) -> np.ndarray:
-    """Number the rows so that those which share a group, even through others, get one number."""
-    graph = sparse.bmat([[None, in_groups], [in_groups.T, None]], "csr")
-    return connected_components(graph)[1][: in_groups.shape[0]]
 
 
 @dataclass

@@ -11,7 +11,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 from .._classification.views import Matrix
 from .._data.ids import check_ids, codes_with_loners
 from .._data.labels import row_chunks
-from .._data.rows import as_rows, unit_length
+from .._data.rows import as_numbers, unit_length
 
 _ROUNDS = 10
 _MAX_POINTS = 20_000  # groups to cluster, unless many rows are asked for
@@ -59,7 +59,7 @@ def suggest_rows(
     """
     check_scalar(n, "n", Integral, min_val=1)
     rng = check_random_state(random_state)
-    Z = unit_length(check_array(as_rows(Z, "Z"), "csr", dtype=np.float32, input_name="Z"))
+    Z = unit_length(check_array(as_numbers(Z), "csr", dtype=np.float32, input_name="Z"))
     n_rows = Z.shape[0]
     codes = np.arange(n_rows) if groups is None else codes_with_loners(check_ids(groups, n_rows))
     members = sparse.csr_array((np.ones(n_rows, np.float32), (codes, np.arange(n_rows))))

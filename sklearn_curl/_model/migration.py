@@ -52,6 +52,8 @@ def _fit(old: Record, best_params: Record) -> Record:
         },
         "hyperparameters": {"type": "hyperparameters", **settings, **renamed},
         "best_params": best_params,
+        "blends": [],
+        "leaks": False,
         **{key: old[key] for key in kept},
     }
 

@@ -31,5 +31,7 @@ class FitResult:
     history: list[dict[str, Any]]
     trials: list[dict[str, Any]]
     validation_score: float
+    blends: list[dict[str, float]]
     found_signal: bool
+    leaks: bool
     optimizer: dict[int, Any] | None

@@ -70,3 +70,17 @@ Features = DenseFeatures | SparseFeatures | SequenceFeatures | TokenizerFeatures
 
 def n_features(features: Features) -> int:
     return int(np.prod(features.shape[1:]))
+
+
+def subset(features: Features, index: np.ndarray) -> Features:
+    """Pick rows by position."""
+    match features:
+        case DenseFeatures():
+            return DenseFeatures(take(features.rows, index), features.convert)
+        case SparseFeatures():
+            return SparseFeatures(features.matrix[index])
+        case SequenceFeatures():
+            starts, lengths = features.starts[index], features.lengths[index]
+            return SequenceFeatures(features.ids, starts, lengths, features.shape[1])
+        case TokenizerFeatures():
+            return TokenizerFeatures({name: a[index] for name, a in features.arrays.items()})

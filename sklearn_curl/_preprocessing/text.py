@@ -17,6 +17,7 @@ from .tokens import Tokens, tokenize
 
 _MAX_TERMS = 2**17
 _MAX_PHRASES = 2**17
+_SPARE_COLUMNS = 4096, 8192  # with 512, 8% of 300 new model numbers met a wrong one
 _PHRASE_WEIGHT = 0.5
 _MAX_SUBWORD_ENTRIES = 10_000_000
 _MAX_SEQUENCE = 256
@@ -101,7 +102,7 @@ def _fit_terms(counts: sparse.csr_array, keys: np.ndarray) -> tuple[np.ndarray, 
     keys, term = np.unique(keys, return_inverse=True)
     frequency = np.bincount(term, np.bincount(counts.indices, minlength=len(term)))
     kept = _commonest(frequency, _MAX_TERMS)
-    spare = np.ones(np.clip(len(kept) // 4, 512, 8192))
+    spare = np.ones(np.clip(len(kept) // 4, *_SPARE_COLUMNS))
     return keys[kept], _idf(np.concatenate([frequency[kept], spare]), counts.shape[0])
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .._data.graph import SimilarityGraph
+from .._data.non_matches import NonMatches
 from .._model.result import Hyperparameters
 from .._preprocessing.features import Features
 from .._preprocessing.preprocessor import Preprocessor
@@ -12,7 +13,8 @@ from .._recipes.registry import input_for, named_by, recipes_for
 from .._torch.augment import Augment
 from .._torch.batches import Batches
 from .._torch.network import Network
-from .holdout import MIN_BLOCKS_TO_JUDGE, hold_out
+from .blends import compare_blends
+from .holdout import MIN_BLOCKS_TO_JUDGE, hold_out, without_leaks
 from .parameters import Parameters
 from .runtime import Runtime
 from .supervision import Supervision
@@ -49,10 +51,29 @@ class TrainingData:
         self._views: dict[str | None, View] = {}
 
     @cached_property
+    def _split(self) -> tuple[SimilarityGraph, SimilarityGraph | None, bool]:
+        given, seed = self.supervision, self.runtime.seed
+        train, held = hold_out(given.graph, self.parameters, given.labels, seed)
+        if held is None or given.noisy:
+            return train, held, False
+        return without_leaks(given.graph, train, held, given.pairs._digests, seed)
+
+    @property
     def split(self) -> tuple[SimilarityGraph, SimilarityGraph | None]:
         """The graph to train on, and the held-out one."""
-        given = self.supervision
-        return hold_out(given.graph, self.parameters, given.labels, self.runtime.seed)
+        return self._split[:2]
+
+    @property
+    def leaks(self) -> bool:
+        """Whether the held-out rows could not be kept apart from the training rows."""
+        return self._split[2]
+
+    def non_matches_for(self, graph: SimilarityGraph) -> NonMatches | None:
+        """The non-matches to train on with a graph. Held-out rows take no part until they join."""
+        known, held = self.supervision.pairs._non_matches, self.split[1]
+        if known is None or held is None or graph is self.supervision.graph:
+            return known
+        return None if graph is held else known.without(held.members)
 
     @property
     def can_judge(self) -> bool:
@@ -99,6 +120,16 @@ class TrainingData:
     def judge(self, network: Network, hyper: Hyperparameters) -> ValidationResult:
         validator = self.validator(hyper)
         return self.runtime.processes.from_leader(lambda: validator.judge(network))
+
+    def compare_blends(self, network: Network, hyper: Hyperparameters) -> list[dict[str, float]]:
+        """Judge each blend of the embedding with the input, if held-out rows can."""
+        view, held = self.view(hyper.text), self.split[1]
+        if held is None or not self.can_judge or not view.preprocessor.has_geometry:
+            return []
+        graph, digests = self.supervision.graph, self.supervision.pairs._digests
+        return self.runtime.processes.from_leader(
+            lambda: compare_blends(network, view.batches, graph, held, digests)
+        )
 
     def augment(self, hyper: Hyperparameters) -> Augment:
         return augmentation(self.parameters, hyper, self.supervision.noisy)

@@ -89,6 +89,7 @@ class ProcessGroup:
 
     def shard(self, rows: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, list[int]]:
         """Return this process's rows of a batch, and how many each process has."""
+        sizes = np.append(sizes, np.ones(len(rows) - sizes.sum(), int))  # rows that are no anchors
         cuts = np.linspace(0, len(sizes), self.size + 1).astype(int)
         offsets = offsets_of(sizes)[cuts]
         own = rows[offsets[self.rank] : offsets[self.rank + 1]]

@@ -15,7 +15,7 @@ from .data import TrainingData, augmentation
 from .fingerprint import fingerprint
 from .fit import fit, fit_chunk
 from .guesses import check_blocks
-from .keep_input import with_kept_input
+from .keep_input import resolve, with_kept_input
 from .parameters import Parameters
 from .runtime import Runtime
 from .storage import Checkpoint, cached
@@ -48,13 +48,16 @@ def train(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitR
         result = run()
     else:
         result = unpack(cached(embedder.memory, key, processes, lambda: pack(run())))
-    return with_kept_input(result, embedder.keep_input, data, previous)
+    return with_kept_input(
+        result, resolve(embedder.keep_input, result, data, previous, False), data
+    )
 
 
 def train_on_chunk(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitResult:
     if data.runtime.processes.size > 1:
         data.runtime.processes.check_same(_key(data, True, None))
-    return with_kept_input(fit_chunk(data, previous), embedder.keep_input, data, previous)
+    result = fit_chunk(data, previous)
+    return with_kept_input(result, resolve(embedder.keep_input, result, data, previous, True), data)
 
 
 def _state_of(previous: FitResult) -> object:
@@ -79,4 +82,4 @@ def score(
     network = network_of(result.model, find_device(device, or_cpu=True))
     batches = network.batches(network.preprocessor.read(rows))
     corruption = augmentation(parameters, result.hyper, True) if supervision.noisy else None
-    return Validator(batches, supervision.graph, corruption).judge(network).score
+    return Validator(batches, supervision.graph, corruption, result.model.kept).judge(network).score

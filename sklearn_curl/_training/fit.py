@@ -130,7 +130,9 @@ def _result(
         (previous.history if previous else []) + epochs,
         trials,
         trainer.validation.score if trainer.validation else math.nan,
+        trainer.blends,
         found_signal=True,
+        leaks=trainer.validation is not None and data.leaks,
         optimizer=_map_state(state, to_numpy) if goes_on else None,
     )
 
@@ -153,6 +155,7 @@ def _unharmed(
         return result
     return replace(
         result,
+        blends=data.compare_blends(network, hyper),
         model=_stored(network, data, hyper),
         hyper=hyper,
         best_params=as_parameters(hyper, data.parameters),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data.graph import Groups, SimilarityGraph
+from .._data.graph import Groups, SimilarityGraph, components_of, membership_of, small_components
 from .parameters import Parameters
 
 MIN_BLOCKS_TO_JUDGE = 10
@@ -29,3 +29,26 @@ def hold_out(
         return graph, None
     train, held = graph.split(count, rng)
     return (train, held) if len(held) >= 2 else (graph, None)
+
+
+def without_leaks(
+    graph: SimilarityGraph,
+    train: SimilarityGraph,
+    held: SimilarityGraph,
+    digests: np.ndarray,
+    seed: int,
+) -> tuple[SimilarityGraph, SimilarityGraph, bool]:
+    """Mend a split whose held-out rows have copies in training. Also say if it still leaks."""
+    is_seen = np.zeros(len(digests), bool)
+    is_seen[held.members] = np.isin(digests[held.members], digests[train.members])
+    if not is_seen.any():
+        return train, held, False
+    fresh = held.fresh(is_seen)
+    if len(fresh) >= 2 and 4 * fresh.n_anchors >= held.n_anchors:  # stock phrases, say
+        return train, fresh, False
+    items = np.unique(digests, return_inverse=True)[1]
+    component = components_of(membership_of(graph, items))
+    is_held = small_components(component, len(held), np.random.default_rng(seed))
+    if is_held.sum() >= max(2, len(held) / 2):  # whole groups occur twice, say
+        return graph.subset(np.flatnonzero(~is_held)), graph.subset(np.flatnonzero(is_held)), False
+    return train, held, True

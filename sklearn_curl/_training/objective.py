@@ -115,11 +115,19 @@ class Objective(nn.Module):
         self.loss, self.temperature, self.normalize = loss, temperature, normalize
 
     def forward(self, raw: Tensor, structure: BatchStructure) -> Tensor:
-        by_block = structure.partners is None
-        if by_block and structure.negatives is None and type(self.loss) is LogisticLoss:
+        by_block, own = structure.partners is None, structure.non_matches
+        is_plain = by_block and structure.negatives is None and own is None
+        if is_plain and type(self.loss) is LogisticLoss:
             return _FusedLogistic.apply(raw, structure, self.temperature, self.normalize)
         Z = (unit_rows(raw) if self.normalize else raw) / math.sqrt(self.temperature)
-        loss = self.loss(*(block_similarities if by_block else _pair_similarities)(Z, structure))
+        Z, others = Z[: len(structure.block)], Z[len(structure.block) :]
+        positive, negatives = (block_similarities if by_block else _pair_similarities)(Z, structure)
+        if own is not None:
+            more = _dot(Z[:, None], nn.functional.embedding(own.clamp(min=0), others))
+            more = more.masked_fill(own < 0, -math.inf)
+            more = more if by_block else more.index_select(0, structure.partners[0])
+            negatives = torch.cat([negatives, more], dim=1)
+        loss = self.loss(positive, negatives)
         if not isinstance(loss, Tensor) or loss.ndim:
             raise ValueError("loss must map (positive, negatives) to a scalar tensor: take a mean.")
         return loss

@@ -51,7 +51,8 @@ def build_network(data: TrainingData, hyper: Hyperparameters) -> Network:
 def build_sampler(data: TrainingData, hyper: Hyperparameters, graph: SimilarityGraph) -> Sampler:
     given = data.parameters
     all_pairs = isinstance(given.loss, str) and given.loss == "all_pairs"
-    sampler = Sampler(graph, hyper.batch_size, given.block_size, given.n_negatives, all_pairs)
+    shape = hyper.batch_size, given.block_size, given.n_negatives
+    sampler = Sampler(graph, *shape, all_pairs, data.non_matches_for(graph))
     n_rows = sampler.n_rows / len(sampler)
     n_columns = n_rows if all_pairs else sampler.n_blocks / len(sampler)
     remedy = "Lower batch_size or n_negatives."

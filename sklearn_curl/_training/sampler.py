@@ -9,10 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from .._data.graph import Blocks, SimilarityGraph, offsets_of, ranges
+from .._data.non_matches import NonMatches
 
 
 class BatchStructure(NamedTuple):
-    """How the n rows of a batch form B blocks, as arrays or, on a device, as tensors."""
+    """How the n anchors of a batch form B blocks, as arrays or, on a device, as tensors.
+
+    After the anchors, a batch may hold rows that are negatives only.
+    """
 
     block: Any  # (n,) each row's block; a block's rows are consecutive
     sizes: Any  # (B,)
@@ -20,6 +24,7 @@ class BatchStructure(NamedTuple):
     excluded: Any  # (2, m) pairs (row, block) that are no negatives; the row's own is among them
     negatives: Any  # (n, k) each row's negative blocks, or None for all that are not excluded
     partners: Any  # (2, p) the ordered pairs of rows within blocks, if the loss needs them
+    non_matches: Any = None  # (n, h) each anchor's own negatives among those rows, or -1
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Sampler:
     block_size: int | None = None
     n_negatives: int | None = None
     all_pairs: bool = False
+    non_matches: NonMatches | None = None
 
     @cached_property
     def n_blocks(self) -> int:
@@ -59,7 +65,12 @@ class Sampler:
             batch = Blocks(
                 blocks.rows[rows], blocks.items[rows], blocks.sizes[cuts[i] : cuts[i + 1]]
             )
-            yield batch.rows, self._lay_out(batch, rng)
+            structure = self._lay_out(batch, rng)
+            if self.non_matches is None:
+                yield batch.rows, structure
+            else:
+                others, places = self.non_matches.draw(batch.rows, rng)
+                yield np.concatenate([batch.rows, others]), structure._replace(non_matches=places)
 
     def _lay_out(self, batch: Blocks, rng: np.random.Generator) -> BatchStructure:
         sizes = batch.sizes

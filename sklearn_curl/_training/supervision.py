@@ -85,6 +85,19 @@ def warn_if_guessed(similarity: str, supervision: Supervision, method: str) -> N
         )
 
 
+def warn_if_marks(y: Any, supervision: Supervision) -> None:
+    """Other libraries take ``y`` for whether each pair matches."""
+    given = supervision.pairs._graph
+    if y is None or not isinstance(given, Edges) or np.shape(y)[:1] != (len(given),):
+        return
+    if set(np.ravel(y).tolist()) in ({0, 1}, {-1, 1}):
+        warnings.warn(
+            "y has a 0 or 1 for each pair, but it is not read: every pair is trained on as "
+            "similar. If y says which pairs match, use SimilarPairs(left, right, match=y).",
+            stacklevel=4,
+        )
+
+
 def how_to_pass(method: str, step: str = "embed") -> str:
     return _HOW_TO_SCORE if method == "score" else _HOW_TO_PASS.format(method=method, step=step)
 

@@ -54,6 +54,7 @@ class Trainer:
         self.validation: ValidationResult | None = (
             None  # of the last weights that had not seen held-out rows
         )
+        self.blends: list[dict[str, float]] = []  # of the same weights
         self.net = ContrastiveNet.of(
             network,
             recipe_for(data, hyper),
@@ -81,25 +82,26 @@ class Trainer:
         if snapshot is not None:
             net.restore(snapshot["net"])
             self.schedule, self.validation = snapshot["schedule"], snapshot["validation"]
+            self.blends = snapshot["blends"]
         with tqdm(desc="training", unit="step", disable=not (show and self.runtime.verbose)) as bar:
             while len(net.history) < self.schedule.n_epochs and not net.stopped:
                 self._epoch(watch, bar)
                 if save is not None:
-                    save(
-                        {
-                            "net": net.snapshot(),
-                            "schedule": self.schedule,
-                            "validation": self.validation,
-                        }
-                    )
+                    save(self._snapshot())
         if net.stopped and self.schedule.best_weights is not None:
             net.module_.load_state_dict(self.schedule.best_weights)
         net.notify("on_train_end", X=None, y=None)
         self.runtime.processes.copy_leader(net.module_.state_dict().values())
         self._check_finite()
         unjudged = self.has_callbacks or self.validation is None  # callbacks may load other weights
-        if watch and unjudged and not self.schedule.uses_held_out:
-            self.validation = self.data.judge(self.network, self.hyper)
+        if watch and not self.schedule.uses_held_out:
+            if unjudged:
+                self.validation = self.data.judge(self.network, self.hyper)
+            self.blends = self.data.compare_blends(self.network, self.hyper)
+
+    def _snapshot(self) -> dict[str, Any]:
+        judged = {"validation": self.validation, "blends": self.blends}
+        return {"net": self.net.snapshot(), "schedule": self.schedule, **judged}
 
     def _epoch(self, watch: bool, bar: tqdm) -> None:
         runtime, schedule, net = self.runtime, self.schedule, self.net
@@ -124,6 +126,7 @@ class Trainer:
         if schedule.open_ended and schedule.has_peaked(epoch + 1) and not net.stopped:
             net.module_.load_state_dict(schedule.best_weights)
             self.validation = schedule.best
+            self.blends = self.data.compare_blends(self.network, self.hyper)
             schedule.cool_down(epoch + 1)
 
     def _batches(
@@ -133,6 +136,7 @@ class Trainer:
         batches, augment = self.data.view(self.hyper.text).batches, self.data.augment(self.hyper)
         for rows, structure in sampler.deal(*seed):
             own_rows, counts = runtime.processes.shard(rows, structure.sizes)
+            self._n_rows = len(rows)
             self._structure = to_device(structure, runtime.device)
             yield batches.cut(own_rows, augment, training=True), Target(self._structure, counts)
             bar.update()
@@ -140,7 +144,7 @@ class Trainer:
     def _chance_loss(self) -> float:
         """The loss of the last batch, had all its rows the same embedding."""
         with torch.no_grad():
-            same = torch.ones(len(self._structure.block), 1, device=self.runtime.device)
+            same = torch.ones(self._n_rows, 1, device=self.runtime.device)
             return float(self.net.criterion_(same, self._structure))
 
     def _watch(self) -> None:

@@ -9,6 +9,9 @@ from scipy.special import digamma
 from torch import Tensor, nn
 
 from .._data.graph import SimilarityGraph
+from .._data.rows import to_numpy
+from .._model.kept_input import KeptInput
+from .._preprocessing.features import subset
 from .._torch.augment import Augment
 from .._torch.batches import Batches
 from .._torch.devices import to_device
@@ -44,11 +47,19 @@ class ValidationResult:
 class Validator:
     """Fixed, seeded ranking tasks over some linked rows.
 
-    With ``corruption``, each row is linked to itself, and its two copies are corrupted.
+    With ``corruption``, each row is linked to itself, and its two copies are corrupted. With
+    ``kept``, the input stands beside the embedding.
     """
 
-    def __init__(self, source: Batches, graph: SimilarityGraph, corruption: Augment = None) -> None:
+    def __init__(
+        self,
+        source: Batches,
+        graph: SimilarityGraph,
+        corruption: Augment = None,
+        kept: KeptInput | None = None,
+    ) -> None:
         self.source, self.graph, self.corruption = source, graph, corruption
+        self.kept = kept
         self._pairs, self._blocks = (self._deal(self._ranking(b)) for b in (1, None))
 
     def _ranking(self, block_size: int | None) -> Sampler:
@@ -72,6 +83,11 @@ class Validator:
         if self.corruption is None:
             distinct, position = np.unique(rows, return_inverse=True)
             Z = network.embed(self.source, distinct, normalize)
+            if self.kept is not None:
+                X = network.preprocessor.as_matrix(subset(self.source.features, distinct))
+                both = np.empty((len(Z), Z.shape[1] + self.kept.width), np.float32)
+                self.kept.join(to_numpy(Z), X, both)
+                Z = to_device(both, Z.device)
             Z = Z[to_device(position, Z.device)]
         else:
             parts = np.array_split(rows, -(-len(rows) // network.rows_at_once))
@@ -91,12 +107,12 @@ class Validator:
         n_blocks = sum(len(structure.sizes) for _, structure in self._blocks)
 
         above, tied, n_negatives = _standing(pairs)
-        score = _reciprocal_rank(above, tied)
-        chance = _reciprocal_rank(np.zeros_like(above), n_negatives)
+        score = reciprocal_rank(above, tied)
+        chance = reciprocal_rank(np.zeros_like(above), n_negatives)
         above, tied, n_negatives = _standing(blocks)
         lead = np.mean((n_negatives / 2 - above - tied / 2) / np.maximum(n_negatives, 1))
         signal = float(lead * math.sqrt(12 * n_blocks))  # a random rank has variance 1/12
-        return ValidationResult(score, chance, signal, _losses_at_best_scale(blocks), n_blocks)
+        return ValidationResult(score, chance, signal, losses_at_best_scale(blocks), n_blocks)
 
     def loss(self, network: Network, objective: Objective, sampler: Sampler) -> float:
         """The training objective, on these rows."""
@@ -120,15 +136,15 @@ def _standing(margins: Tensor) -> tuple[np.ndarray, ...]:
     return tuple(mask.sum(dim=1).numpy() for mask in masks)
 
 
-def _reciprocal_rank(above: np.ndarray, tied: np.ndarray) -> float:
+def reciprocal_rank(above: np.ndarray, tied: np.ndarray) -> float:
     """The mean of 1 / rank, with ties broken at random. The digammas are harmonic numbers."""
     return float(np.mean((digamma(above + tied + 2) - digamma(above + 1)) / (tied + 1)))
 
 
-def _losses_at_best_scale(margins: Tensor) -> np.ndarray:
+def losses_at_best_scale(margins: Tensor, first: float = 1) -> np.ndarray:
     """The logistic losses in bits. Their mean is convex in the scale, so climb until it rises."""
     best = torch.full((len(margins),), math.inf)
-    for scale in 2 ** np.arange(0, 6.5, 0.5):
+    for scale in 2 ** np.arange(math.log2(first), 6.5, 0.5):
         losses = nn.functional.softplus((scale * margins).logsumexp(dim=1))
         if losses.mean() > best.mean():
             break

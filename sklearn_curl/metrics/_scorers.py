@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data.labels import check_labels, check_weights, split_labels
 from .._data.rows import as_rows, take
 from ._classification import Ranks
-from ._retrieval import retrieval_score
+from ._retrieval import check_measure, retrieval_score
 
 
 class _Scorer(ABC):
@@ -46,7 +46,7 @@ class _Scorer(ABC):
         return True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _FACTORIES[type(self)], (self.k,), {"_weight_request": self._weight_request}
+        return _FACTORIES[type(self)], (self.k,), vars(self)
 
     def __repr__(self) -> str:
         return f"{_FACTORIES[type(self)].__name__}({self.k})"
@@ -67,6 +67,14 @@ class _TopKScorer(_Scorer):
 
 
 class _RetrievalScorer(_Scorer):
+    def __init__(self, k: int, measure: str) -> None:
+        super().__init__(k)
+        self.measure = measure
+
+    def __repr__(self) -> str:
+        named = "" if self.measure == "recall" else f", measure={self.measure!r}"
+        return f"retrieval_scorer({self.k}{named})"
+
     def __call__(
         self,
         estimator: Any,
@@ -81,7 +89,8 @@ class _RetrievalScorer(_Scorer):
                 f"{self} needs a transformer, but {type(estimator).__name__} has no transform. "
                 "Score a classifier with top_k_scorer or avg_k_scorer."
             )
-        return retrieval_score(estimator.transform(X), y, k=self.k, sample_weight=sample_weight)
+        Z = estimator.transform(X)
+        return retrieval_score(Z, y, k=self.k, measure=self.measure, sample_weight=sample_weight)
 
 
 def _rank(estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Ranks:
@@ -165,13 +174,15 @@ def top_k_scorer(k: int = 1) -> _Scorer:
     return _TopKScorer(check_scalar(k, "k", Integral, min_val=1))
 
 
-def retrieval_scorer(k: int = 1) -> _Scorer:
+def retrieval_scorer(k: int = 1, *, measure: str = "recall") -> _Scorer:
     """Make a scorer of :func:`retrieval_score` for a transformer, with ``y`` as the group ids.
 
     Parameters
     ----------
     k : int, default=1
         The number of neighbours.
+    measure : {"recall", "mrr", "ndcg"}, default="recall"
+        What a query earns among them.
 
     Returns
     -------
@@ -186,7 +197,7 @@ def retrieval_scorer(k: int = 1) -> _Scorer:
     >>> retrieval_scorer(1)(TfidfVectorizer().fit(texts), texts, [7, 7, 3, 3])
     1.0
     """
-    return _RetrievalScorer(check_scalar(k, "k", Integral, min_val=1))
+    return _RetrievalScorer(check_scalar(k, "k", Integral, min_val=1), check_measure(measure))
 
 
 _FACTORIES = {

@@ -8,7 +8,7 @@ from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state, gen_batches
 
-from .._data.graph import Groups
+from .._data.graph import Groups, membership_of
 from .._data.ids import check_ids, id_codes
 from .._data.rows import squared_norms
 from ._checks import check_count, check_embeddings
@@ -43,7 +43,7 @@ def alignment(Z: ArrayLike, groups: ArrayLike) -> float:
     graph = Groups.from_codes(id_codes(check_ids(groups, len(unit))))
     if not len(graph):
         raise ValueError("No two rows share a group id. Give similar rows the same id.")
-    membership, sizes = graph.membership(len(unit)), graph.sizes
+    membership, sizes = membership_of(graph, np.arange(len(unit))), graph.sizes
     squares = membership @ squared_norms(unit)
     scatter = squares - squared_norms(membership @ unit) / sizes
     return max(0.0, float(np.mean(2 * scatter / (sizes - 1))))

@@ -226,6 +226,7 @@ def random_case(rng):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_curl.NothingLearnedWarning")
+@pytest.mark.filterwarnings("ignore:The held-out pairs share rows")
 @pytest.mark.parametrize("seed", range(120))
 def test_any_data_gives_finite_embeddings_or_an_error_of_ours(seed):
     rows, pairs, parameters = random_case(np.random.default_rng(seed))

@@ -13,7 +13,7 @@ from sklearn_curl import suggest_rows
 from sklearn_curl._classification.refinement import refined_sums
 from sklearn_curl._classification.stacking import assign_folds, fit_weights
 from sklearn_curl._classification.views import within_groups
-from sklearn_curl._data.graph import Groups
+from sklearn_curl._data.graph import Groups, membership_of
 
 
 def test_refinement_is_soft_k_means():
@@ -50,7 +50,9 @@ def test_folds_are_even_in_each_class_and_keep_groups_whole(seed):
 def test_the_view_within_groups_plays_down_what_they_share(container):
     rng, groups = np.random.default_rng(0), np.arange(900) // 3
     X = np.hstack([rng.random((300, 5))[groups], rng.random((900, 5))]).round().astype(np.float32)
-    view = within_groups("", "", container(X), Groups.from_codes(groups).membership(900))
+    view = within_groups(
+        "", "", container(X), membership_of(Groups.from_codes(groups), np.arange(900))
+    )
     sizes = (view.factors.reshape(10, -1) ** 2).sum(axis=1)
     assert sizes[:5].max() < sizes[5:].min() / 5
 

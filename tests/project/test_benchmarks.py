@@ -112,6 +112,17 @@ def test_the_natural_sets_are_built_from_their_repositories_layouts(tmp_path):
     assert len(pages.text[0].split()) == 30
 
 
+def test_matching(quick):
+    rows = quick("matching", "--tasks", "abt-buy, non-matches", "amazon-google", "--seeds", "1")
+    assert (rows["ours"] > 20).all()
+    assert (rows["recall at the margin"] <= rows["ours"]).all()
+
+
+def test_small_data(quick):
+    rows = quick("small_data", "--kinds", "vectors", "table", "text", "--groups", "20")
+    assert (rows["default"] - rows["input"]).mean() > -3
+
+
 def test_calibration_error_of_a_known_case():
     classifier = SimpleNamespace(classes_=np.arange(2), predict_proba=np.asarray)
     probabilities = [[0.9, 0.1]] * 2 + [[0.3, 0.7]] * 2

@@ -23,7 +23,8 @@ OPTIONAL = {"matplotlib", "pandas", "polars", "dask", "distributed", "skops", "t
 # Each part may import itself and the parts of earlier layers. Parts not named are at the bottom.
 LAYERS = [
     {"_data"},
-    {"_preprocessing", "_classification", "metrics", "datasets", "encoders", "losses"},
+    {"_classification"},
+    {"_preprocessing", "metrics", "datasets", "encoders", "losses"},
     {"_model", "theory"},
     {"_torch", "_mean_classifier"},
     {"_recipes"},

@@ -16,7 +16,7 @@ from scipy import sparse
 from sklearn.random_projection import GaussianRandomProjection
 from skorch.callbacks import Callback, Checkpoint
 
-from sklearn_curl import ContrastiveEmbedder, MeanClassifier
+from sklearn_curl import ContrastiveEmbedder, MeanClassifier, SimilarPairs
 from sklearn_curl.datasets import make_latent_classes
 
 pytestmark = [
@@ -30,6 +30,7 @@ FIRST_STEPS = {
     "dense": (X, MLP),
     "sparse": (sparse.csr_array(X * (X > 3)), {"encoder": "linear"}),
     "k negatives": (X, {**MLP, "n_negatives": 5, "loss": "hinge"}),
+    "non-matches": (X, {**MLP, "dissimilar": [[i, i + 3] for i in range(0, 2900, 2)]}),
     "gru": ([f"a{g} b{i % 7}" for i, g in enumerate(groups)], {"encoder": "gru"}),
 }
 
@@ -65,8 +66,10 @@ class Watch(Callback):
 
 def first_step(case):
     rows, parameters = FIRST_STEPS[case]
+    parameters = dict(parameters)
+    pairs = SimilarPairs.from_groups(rows, groups, dissimilar=parameters.pop("dissimilar", None))
     with pytest.raises(Stop) as stop:
-        embedder(augment=None, callbacks=[FirstStep()], **parameters).fit(rows, groups=groups)
+        embedder(augment=None, callbacks=[FirstStep()], **parameters).fit(pairs)
     return stop.value.args
 
 
