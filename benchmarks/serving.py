@@ -6,6 +6,7 @@ import subprocess
 import sys
 import timeit
 from dataclasses import replace
+from functools import partial
 
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -74,14 +75,18 @@ def _best_of(rounds):
 
 def main(argv=None):
     arguments = parser(__doc__)
-    with_tables = ["banking77", "amazon-google", "wiki-articles", "imdb"]
-    arguments.add_argument("--tasks", nargs="*", choices=with_tables, default=with_tables)
+    timings = {
+        "one string": lambda: one_string(folder),
+        "import": lambda: importing(1 if args.quick else 7),
+    }
+    names = [*timings, "banking77", "amazon-google", "wiki-articles", "imdb"]
+    arguments.add_argument("--tasks", nargs="+", choices=names, default=names)
     args = arguments.parse_args(argv)
     folder, results = data_folder(args), Results(args, "serving")
-    results.measure(lambda cost: one_string(folder), cost="one string")
-    results.measure(lambda cost: importing(1 if args.quick else 7), cost="import")
     for task in args.tasks:
-        results.measure(lambda cost: rounding(folder, cost), cost=task)
+        results.measure(
+            lambda cost: timings.get(cost, partial(rounding, folder, cost))(), cost=task
+        )
     print(results.frame().set_index("cost").T.round(4).to_string(na_rep=""))
 
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _HYPERPARAMETERS = ("temperature", "learning_rate", "batch_size", "max_epochs")
 _RECORDS = ("best_params", "trials", "history", "validation_score", "blends")
-_OUTPUT = ("n_components", "keep_input")
+_OUTPUT = ("n_components", "keep_input", "column_kinds")
 
 
 class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LastingEstimator):
@@ -81,6 +81,9 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         column of a DataFrame. "words" and "subwords" fix the kind of TF-IDF. A transformer is
         cloned, fitted on the unlabeled rows and applied in `transform`; a ``random_state=None``
         in it is seeded from the embedder's. For a built-in encoder, "auto" follows it.
+    column_kinds : dict, default=None
+        How to read some columns of a DataFrame, by name: as "number", "date", "category", "code"
+        or "text", or "ignore". The other columns' kinds are told from their cells.
     similarity : {"auto", "given", "y", "noise"}, default="auto"
         "given" needs ``groups`` or ``pairs``. "y" takes ``y`` as the group ids, in place of
         those two; in no other mode is ``y`` read. "noise" pairs each row with a corrupted copy
@@ -163,6 +166,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     encoder_ : torch.nn.Module
         The trained encoder, on the CPU. It takes preprocessed batches. It is built when first
         asked for, with a rounded table expanded to float32.
+    column_kinds_ : dict
+        How each column of a DataFrame was read. Empty for other input.
     n_features_in_ : int
         The number of columns seen in `fit`. Not set for text.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -198,6 +203,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         encoder_params: dict[str, Any] | None = None,
         augment: str | float | Callable[[Any], Any] | None = "auto",
         preprocessor: Any = "auto",
+        column_kinds: dict[Any, str] | None = None,
         similarity: str = "auto",
         normalize: bool = True,
         keep_input: float | str = "auto",
@@ -224,6 +230,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         self.encoder_params = encoder_params
         self.augment = augment
         self.preprocessor = preprocessor
+        self.column_kinds = column_kinds
         self.similarity = similarity
         self.normalize = normalize
         self.keep_input = keep_input
@@ -419,6 +426,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         for name in _RECORDS:
             setattr(self, f"{name}_", getattr(result, name))
         self.n_components_ = result.model.width
+        self.column_kinds_ = result.model.preprocessor.column_kinds
         self.keep_input_ = result.model.kept.share if result.model.kept else 0.0
         for name in _HYPERPARAMETERS:
             setattr(self, f"{name}_", getattr(result.hyper, name))

@@ -15,15 +15,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._classification.calibration import fit_scale, merge_copies
 from ._classification.ranking import stack_chunks, top_k
+from ._data.ids import warn_of_spellings
 from ._data.labels import (
+    as_labels,
     check_labels,
     check_same_kind,
     check_weights,
     places_in_class,
-    refuse_missing,
     row_chunks,
 )
-from ._data.rows import squared_norms
+from ._data.rows import as_numbers, squared_norms
 from ._model.estimator import LastingEstimator, forget_fit, unchanged_on_error
 from ._model.format import Record
 
@@ -271,9 +272,9 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
             check_scalar(self.n_shots, "n_shots", Integral, min_val=1)
         rng = check_random_state(self.random_state)
         first = not hasattr(self, "classes_")
-        refuse_missing(y, "y")
-        X, y = validate_data(self, X, y, reset=first, **_INPUT)
+        X, y = validate_data(self, as_numbers(X), as_labels(y, "y"), reset=first, **_INPUT)
         y = check_labels(y, "y")
+        warn_of_spellings(np.concatenate([getattr(self, "classes_", y[:0]), y], dtype=object), "y")
         weights = check_weights(sample_weight, len(y))
 
         rows = np.flatnonzero(weights)
@@ -340,7 +341,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
 
     def _check_rows(self, X: ArrayLike) -> Matrix:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **_INPUT)
+        return validate_data(self, as_numbers(X), reset=False, **_INPUT)
 
     def _scores(self, X: Matrix, metric: str) -> Iterator[NDArray]:
         """Yield the scores of one chunk of rows after another."""

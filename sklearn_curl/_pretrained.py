@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
+from ._data.frames import cells_of
 from ._data.hashing import row_digests
 from ._data.rows import as_rows, is_frame, take
 from ._model.estimator import LastingEstimator
@@ -111,7 +112,7 @@ class Pretrained(TransformerMixin, LastingEstimator):
         """
         rows = as_rows(X)
         if is_frame(rows) and rows.shape[1] == 1:  # as a ColumnTransformer passes a column
-            rows = rows.to_numpy()[:, 0]
+            rows = as_rows(cells_of(rows, 0))
         first, inverse = np.unique(row_digests(rows), return_index=True, return_inverse=True)[1:]
         return self._load().encode(take(rows, first), self.batch_size, self.verbose)[inverse]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.ids import one_hot
 from .._utils.progress import progress
 from .refinement import refined_sums
 from .stacking import PRIOR_SCALE, assign_folds, fit_weights
@@ -94,8 +95,7 @@ def _class_means(
     candidates: list[Candidate], labelled: Labelled, used: np.ndarray
 ) -> list[FittedView]:
     """Each view's class means, from the ``used`` labels. The other labels' groups are left out."""
-    rows, shape = np.flatnonzero(used), (labelled.y.max() + 1, len(used))
-    classes = sparse.csr_array((np.ones(len(rows), np.float32), (labelled.y[rows], rows)), shape)
+    classes = one_hot(np.where(used, labelled.y, -1), labelled.y.max() + 1).T.tocsr()
     own_groups, is_free = classes @ labelled.in_groups, labelled.in_groups.sum(axis=0) == 0
     refined: dict[str, list[np.ndarray]] = {}
     means = []
@@ -106,7 +106,7 @@ def _class_means(
                 rounds = refined_sums(sums + own_groups @ groups, groups[is_free])
                 refined[view.branch] = list(islice(rounds, max(c.view.rounds for c in candidates)))
             sums = refined[view.branch][view.rounds - 1]
-        means.append(view.fit(sums, classes.sum(axis=1), candidate.rows[rows]))
+        means.append(view.fit(sums, classes.sum(axis=1), candidate.rows[used]))
     return means
 
 

@@ -75,6 +75,13 @@ class SimilarityGraph(Protocol):
         """Mark the blocks that are no negatives for each row. None: only the row's own block."""
 
 
+def some_pairs(graph: SimilarityGraph, most: int) -> np.ndarray:
+    """Draw pairs of similar rows from all over the graph, the same ones each time."""
+    rng = np.random.default_rng(0)
+    units = rng.choice(len(graph), min(len(graph), most), replace=False)
+    return graph.subset(units).blocks(1, rng).rows.reshape(-1, 2)[:most]
+
+
 def small_components(component: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Mark up to ``count`` units, in whole components of at most a quarter of that."""
     sizes = np.bincount(component)

@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 from scipy import sparse
 
+from . import frames
 from .rows import Rows, chunks, describe, is_frame, is_pil_image, is_tensor, to_numpy
 
 
@@ -22,6 +23,18 @@ def _content(row: Any) -> bytes:
     return ascii(row).encode()
 
 
+def _record_bytes(frame: Rows) -> Iterator[bytes]:
+    is_numeric = frames.numeric_columns(frame)
+    numbers = np.zeros((frame.shape[0], 0))
+    if is_numeric.any():
+        numbers = frames.as_floats(frame, np.flatnonzero(is_numeric)) + 0.0
+    is_listed = ~is_numeric
+    is_listed[is_numeric] = (np.abs(numbers) >= 2**53).any(axis=0)  # a float would round these
+    others = [frames.cells_of(frame, int(position)) for position in np.flatnonzero(is_listed)]
+    for row, *cells in zip(numbers, *others, strict=True):
+        yield row.tobytes() + b"\0".join(map(_content, cells))
+
+
 def _row_bytes(rows: Rows) -> Iterator[bytes]:
     for chunk in chunks(rows):
         if sparse.issparse(chunk):
@@ -30,8 +43,7 @@ def _row_bytes(rows: Rows) -> Iterator[bytes]:
             for start, stop in zip(chunk.indptr[:-1], chunk.indptr[1:], strict=True):
                 yield indices[start:stop].tobytes() + chunk.data[start:stop].tobytes()
         elif is_frame(chunk):
-            records = chunk.itertuples(index=False, name=None) if hasattr(chunk, "iloc") else None
-            yield from (ascii(record).encode() for record in records or chunk.iter_rows())
+            yield from _record_bytes(chunk)
         elif chunk.dtype.kind in "OUST":
             yield from map(_content, chunk.tolist())
         else:  # the encoder sees float64 at most, and no sign on a zero
@@ -52,7 +64,7 @@ def hash_rows(rows: Rows) -> str:
             digest.update(joblib.hash([chunk.data, chunk.indices, chunk.indptr]).encode())
         elif is_frame(chunk) or chunk.dtype.kind in "OUST":
             if is_frame(chunk):
-                digest.update(ascii([list(chunk.columns), list(map(str, chunk.dtypes))]).encode())
+                digest.update(ascii(frames.wrap(chunk).schema).encode())
             digest.update(b"\n".join(_row_bytes(chunk)) + b"\n")
         else:
             digest.update(chunk.dtype.str.encode())

@@ -1,21 +1,19 @@
 """Group ids of any type, as integer codes."""
 
+import unicodedata
+import warnings
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from .rows import is_missing
+from .rows import as_column, is_missing
 
 
 def check_ids(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray:
     """Give one hashable id a row, in a 1-D array."""
-    plain = isinstance(getattr(groups, "dtype", None), np.dtype)
-    if not plain and hasattr(groups, "to_list"):  # nullable integers would be rounded to floats
-        groups = groups.to_list()
-    if isinstance(groups, list) and any(isinstance(value, tuple) for value in groups):
-        groups = np.fromiter(groups, dtype=object, count=len(groups))  # compound keys
-    ids = np.asarray(groups, dtype=None if plain else object)
+    ids = as_column(groups)
     if ids.shape not in {(n_rows,), (n_rows, 1)}:
         raise ValueError(
             f"{name} has shape {ids.shape}, but there are {n_rows} rows. Give one id for each row."
@@ -23,7 +21,42 @@ def check_ids(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray:
     ids = ids.ravel()
     if ids.dtype == object and not all(isinstance(value, Hashable) for value in ids):
         raise TypeError(f"{name} must hold hashable ids, such as numbers, strings or tuples.")
+    warn_of_spellings(ids, name)
     return ids
+
+
+def plain_spelling(text: str) -> str:
+    """Undo what typing varies: case, spaces, invisible marks and the composition of accents."""
+    if not text.isascii():
+        text = "".join(c for c in text if unicodedata.category(c) != "Cf")
+        text = unicodedata.normalize("NFKC", text)
+    return " ".join(text.casefold().split())
+
+
+def warn_of_spellings(values: np.ndarray, name: str) -> None:
+    """Warn of ids or labels that are kept apart, although they look like one."""
+    if values.dtype.kind not in "OUT":
+        return
+    seen: dict[str, str] = {}
+    for value in dict.fromkeys(values.tolist()):
+        if (
+            isinstance(value, str)
+            and (first := seen.setdefault(plain_spelling(value), value)) != value
+        ):
+            warnings.warn(
+                f"{name} has both {first!r} and {value!r}, which differ only in spaces, case or "
+                "the spelling of an accent. They count as different: if they are one, spell them "
+                "alike.",
+                stacklevel=2,
+            )
+            return
+
+
+def one_hot(codes: np.ndarray, width: int | None = None) -> sparse.csr_array:
+    """A row for each code, which is empty for -1."""
+    rows = np.flatnonzero(codes >= 0)
+    shape = len(codes), max(1, codes.max() + 1) if width is None else width
+    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, codes[rows])), shape)
 
 
 def codes_with_loners(ids: np.ndarray) -> np.ndarray:

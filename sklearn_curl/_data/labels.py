@@ -1,14 +1,17 @@
 """Handling of labelled rows that the mean classifier and the metrics share."""
 
 from collections.abc import Iterator
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from sklearn.utils import check_array, column_or_1d, gen_batches
 from sklearn.utils.multiclass import type_of_target
 
-from .rows import is_missing
+from .ids import warn_of_spellings
+from .rows import as_column, as_numbers, is_missing
 
 _CHUNK_CELLS = 2**22
 _MAX_CHUNK_ROWS = 2**14
@@ -27,17 +30,25 @@ def places_in_class(labels: NDArray) -> NDArray:
     return places
 
 
-def refuse_missing(y: ArrayLike | None, name: str) -> None:
-    """Refuse missing labels before conversion turns NaN into "nan" or trips over ``pd.NA``."""
-    may_hide_gaps = y is not None and getattr(getattr(y, "dtype", None), "kind", "O") == "O"
-    if may_hide_gaps and is_missing(np.asarray(y, dtype=object).ravel()).any():
+def as_labels(y: Any, name: str) -> Any:
+    """Convert labels before scikit-learn's checks round them, or make "nan" of a missing one."""
+    if y is None or sparse.issparse(y):
+        return y
+    labels = as_column(y)
+    if labels.dtype != object:
+        return labels
+    if is_missing(labels.ravel()).any():
         raise ValueError(f"{name} has missing labels (None, NaN or NA). Leave those rows out.")
+    if all(isinstance(label, Number | np.bool_) for label in labels.flat):
+        return np.array(labels.tolist())
+    return np.asarray(y) if isinstance(y, list | tuple) else labels
 
 
 def check_labels(y: ArrayLike, name: str) -> NDArray:
     """Give class labels as a 1-D array. Unlike scikit-learn, expect very many small classes."""
-    refuse_missing(y, name)
-    labels = check_array(column_or_1d(y), ensure_2d=False, dtype=None, input_name=name)
+    labels = check_array(
+        column_or_1d(as_labels(y, name)), ensure_2d=False, dtype=None, input_name=name
+    )
     try:
         kind = type_of_target(labels, input_name=name)
     except TypeError:  # The labels cannot be sorted.
@@ -52,9 +63,7 @@ def check_labels(y: ArrayLike, name: str) -> NDArray:
 
 def split_labels(y: Any, name: str = "y") -> tuple[NDArray, NDArray]:
     """Say which rows have a label, and give those labels. A blank string is none."""
-    if not isinstance(getattr(y, "dtype", None), np.dtype) and hasattr(y, "to_list"):
-        y = y.to_list()  # nullable integers would be rounded to floats
-    y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    y = as_column(y)
     y = column_or_1d(y, warn=True) if y.ndim != 1 else y
     known = ~is_missing(y)
     if y.dtype.kind in "OUT":
@@ -62,8 +71,7 @@ def split_labels(y: Any, name: str = "y") -> tuple[NDArray, NDArray]:
     labels = y[known]
     if not len(labels):
         raise ValueError(f"{name} has no labels: all are missing. Label a few rows of each class.")
-    if labels.dtype == object and not any(isinstance(label, str) for label in labels):
-        labels = np.array(labels.tolist())
+    warn_of_spellings(labels, name)
     return known, check_labels(labels, name)
 
 
@@ -81,7 +89,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> NDArray:
     if sample_weight is None:
         return np.ones(n_rows)
     weights = check_array(
-        sample_weight,
+        as_numbers(sample_weight),
         ensure_2d=False,
         dtype=np.float64,
         ensure_non_negative=True,

@@ -8,6 +8,7 @@ import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .frames import library_of, names_of
 from .graph import Edges, Groups
 from .hashing import hash_rows, row_digests
 from .ids import check_ids, id_codes
@@ -217,11 +218,13 @@ def _check_alike(left: Rows, right: Rows, name: str, other: str) -> None:
                 f"{name} holds {describe(left)} and {other} holds {describe(right)}. One encoder "
                 "reads both, so they must be the same kind of data."
             )
-    elif hasattr(left, "iloc") != hasattr(right, "iloc"):
-        raise TypeError(f"{name} and {other} mix pandas and polars. Convert one of them.")
-    elif list(left.columns) != list(right.columns):
+    elif library_of(left) != library_of(right):
+        raise TypeError(
+            f"{name} and {other} mix {library_of(left)} and {library_of(right)}. Convert one."
+        )
+    elif names_of(left) != names_of(right):
         raise ValueError(
-            f"{name} has the columns {list(left.columns)} and {other} has {list(right.columns)}. "
+            f"{name} has the columns {names_of(left)} and {other} has {names_of(right)}. "
             "Give both the same names, in the same order."
         )
 

@@ -18,3 +18,14 @@ def names_pictures(rows: Rows) -> bool:
 
 def are_pictures(rows: Rows) -> bool:
     return kind_of(rows) in {"images", "objects"} or names_pictures(rows)
+
+
+def refuse_picture_paths(rows: Rows, name: str) -> None:
+    """Read as text, paths would teach a model the names of their folders."""
+    if names_pictures(rows):
+        raise ValueError(
+            f"{name} holds the paths of pictures, such as {rows[:1].tolist()[0]!r}. To read the "
+            'pictures, give a list of them to preprocessor=Pretrained("facebook/dinov2-small"), '
+            "or to FewShotClassifier with that as pretrained=. To read the names as text, set "
+            "preprocessor='words', or 'text' in column_kinds."
+        )

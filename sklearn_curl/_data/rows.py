@@ -1,13 +1,16 @@
 """Rows in any ordinary container: what kind they are, and how to pick some by position."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
-Rows = Any  # an array, a CSR matrix, a pandas or polars DataFrame, or a Stacked of one of them
+from . import frames
+from .frames import is_frame
+
+Rows = Any  # an array, a CSR matrix, a DataFrame, or a Stacked of one of them
 Kind = Literal["text", "vectors", "table", "images", "objects"]
 
 
@@ -29,12 +32,6 @@ class Stacked:
         if np.all(is_low[:-1] <= is_low[1:]):
             return rows
         return take(rows, np.argsort(np.argsort(is_low, kind="stable")))
-
-
-def is_frame(X: object) -> bool:
-    """Whether ``X`` is a pandas or polars DataFrame. Neither library is imported."""
-    libraries = (sys.modules.get(name) for name in ("pandas", "polars"))
-    return any(library and isinstance(X, library.DataFrame) for library in libraries)
 
 
 def is_tensor(value: object) -> bool:
@@ -91,13 +88,24 @@ def as_rows(X: Any, name: str = "X") -> Rows:
 
 
 def as_numbers(X: Any) -> Any:
-    """Convert what scikit-learn's checks cannot read: a tensor, or a Series of vectors."""
+    """Convert what scikit-learn's checks cannot read: tensors, or a Series of vectors."""
     if is_tensor(X):
         return to_numpy(X)
-    is_column = hasattr(X, "to_list") and len(X) > 0
-    return (
-        stacked(as_objects(X.to_list())) if is_column and _is_container(X[:1].to_list()[0]) else X
-    )
+    is_list = isinstance(X, list | tuple) and len(X) > 0 and is_tensor(X[0])
+    return _as_array(X, "X") if is_list or frames.is_series(X) else X
+
+
+def as_column(values: Any) -> np.ndarray:
+    """Give ids or labels as an array that keeps each one exact."""
+    if frames.is_series(values) and not isinstance(values.dtype, np.dtype):
+        values = frames.values_of(values)
+    elif hasattr(values, "to_list") and not isinstance(getattr(values, "dtype", None), np.dtype):
+        values = values.to_list()  # a pandas array or index
+    values = as_numbers(values) if not frames.is_series(values) else values
+    if isinstance(values, list) and any(isinstance(value, tuple) for value in values):
+        return as_objects(values)  # compound keys
+    is_typed = hasattr(values, "__array__")
+    return np.asarray(values, dtype=None if is_typed else object)
 
 
 def as_objects(X: Any) -> np.ndarray:
@@ -113,8 +121,17 @@ def _is_opaque(row: object) -> bool:
 
 
 def _as_array(X: Any, name: str) -> np.ndarray:
-    if isinstance(X, Sequence) and any(map(_is_opaque, X)):
-        return as_objects(X)
+    if frames.is_series(X):
+        X = frames.values_of(X)
+        if is_missing(as_objects(X)).all():  # texts, whatever type that gave the column
+            return as_objects(X)
+    elif isinstance(X, np.ndarray) and kind_of(X) == "objects":
+        X = X.tolist()
+    is_list = hasattr(X, "__len__") and hasattr(X, "__getitem__") and not hasattr(X, "__array__")
+    if is_list and not isinstance(X, Mapping):
+        X = [to_numpy(row) if is_tensor(row) else row for row in X]
+        if any(map(_is_opaque, X)):
+            return as_objects(X)
     values = to_numpy(X) if is_tensor(X) else X
     try:
         array = values if isinstance(values, np.memmap) else np.asarray(values)
@@ -133,7 +150,7 @@ def kind_of(rows: Rows) -> Kind:
     if isinstance(rows, Stacked):
         return "table" if kind_of(rows.bottom) == "table" else kind_of(rows.top)
     if is_frame(rows):
-        return "vectors" if all(map(is_numeric, rows.dtypes)) else "table"
+        return "vectors" if frames.numeric_columns(rows).all() else "table"
     if rows.ndim == 1 and rows.dtype.kind in "OUST":
         is_object = rows.dtype == object and len(rows) and _is_container(rows[0])
         return "objects" if is_object else "text"
@@ -155,13 +172,6 @@ def stacked(rows: Rows) -> Rows:
         ) from error
 
 
-def is_numeric(dtype: Any) -> bool:
-    """Whether a pandas or polars column of this type holds numbers or flags."""
-    if hasattr(dtype, "kind"):
-        return dtype.kind in "biuf"
-    return dtype.is_numeric() or dtype == sys.modules["polars"].Boolean
-
-
 def describe(rows: Rows) -> str:
     """Name the kind and width of the rows. Rows that can stand in for each other read the same."""
     return describe_kind(kind_of(rows), rows.shape[1:])
@@ -181,7 +191,9 @@ def describe_kind(kind: Kind, row_shape: Sequence[int]) -> str:
 
 def take(rows: Rows, index: np.ndarray | slice) -> Rows:
     """Pick rows by position."""
-    return rows.iloc[index] if hasattr(rows, "iloc") else rows[index]
+    if isinstance(rows, np.ndarray | Stacked) or not is_frame(rows):
+        return (rows.iloc if hasattr(rows, "iloc") else rows)[index]  # a scorer may get a Series
+    return frames.take_rows(rows, index)
 
 
 def whole(rows: Rows) -> Rows:
@@ -230,8 +242,4 @@ def _concatenate(top: Rows, bottom: Rows) -> Rows:
         return sparse.vstack([sparse.csr_array(top), sparse.csr_array(bottom)], format="csr")
     if not (is_frame(top) and is_frame(bottom)):
         return np.concatenate([top, bottom])
-    if hasattr(top, "iloc"):
-        if not (len(top) and len(bottom)):  # pandas 2 warns of an empty part
-            return top if len(top) else bottom
-        return sys.modules["pandas"].concat([top, bottom], ignore_index=True)
-    return sys.modules["polars"].concat([top, bottom], how="vertical_relaxed")
+    return frames.concatenate(top, bottom)

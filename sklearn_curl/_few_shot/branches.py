@@ -17,7 +17,8 @@ from .._embedder import ContrastiveEmbedder
 from .._model.blend import Branch
 from .._model.model import Model
 from .._preprocessing.numbers import Unscaled
-from .._preprocessing.preprocessor import EncoderInput, Preprocessor, fit_transformer, text_choices
+from .._preprocessing.preprocessor import Preprocessor, Request, fit_transformer, text_choices
+from .._preprocessing.table import Table
 from .._pretrained import Pretrained
 from .._utils.rules import is_auto
 from .reading import INPUT, PRETRAINED, pretrained_vectors
@@ -82,11 +83,11 @@ class BranchBuilder:
     def _train(self, branch: str, pairs: SimilarPairs) -> Model:
         embedder = clone(self.template)
         if branch == PRETRAINED:  # what was said of the raw rows does not apply to vectors
-            embedder.preprocessor = "auto"
+            embedder.preprocessor, embedder.column_kinds = "auto", None
             if embedder.encoder not in ("auto", "linear", "mlp") or callable(embedder.augment):
                 embedder.encoder, embedder.encoder_params, embedder.augment = "auto", None, "auto"
         elif is_auto(embedder.preprocessor) and embedder.encoder != "gru":
-            embedder.preprocessor = _richest(pairs._rows)
+            embedder.preprocessor = self._richest(pairs._rows)
         embedder.keep_input = 0
         embedder.verbose = embedder.verbose or self.verbose
         if embedder.random_state is None:
@@ -103,13 +104,15 @@ class BranchBuilder:
             step = Unscaled(sparse.issparse(rows), integers=False)
             return Preprocessor("vectors", list(rows.shape[1:]), None, step, not step.is_sparse)
         if model is not None and model.preprocessor.has_geometry:
-            return None
+            table = model.preprocessor.step
+            if not (isinstance(table, Table) and any(table.sketched)):  # labels may need the rest
+                return None
         given = self.template.preprocessor
         if model is not None or is_auto(given):
-            given = _richest(rows)
-        return Preprocessor.fit_read(rows, given, EncoderInput(), None, self.seed)[0]
+            given = self._richest(rows)
+        request = Request(given, self.seed, column_kinds=self.template.column_kinds or {})
+        return Preprocessor.fit_read(rows, request)[0]
 
-
-def _richest(rows: Rows) -> str:
-    """Subwords where they are affordable: by themselves, they classify 4 points above words."""
-    return next(iter(text_choices(rows)), "auto")
+    def _richest(self, rows: Rows) -> str:
+        """Subwords where they are affordable: by themselves, they classify 4 points above words."""
+        return next(iter(text_choices(rows, self.template.column_kinds or {})), "auto")

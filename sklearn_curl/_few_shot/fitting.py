@@ -11,10 +11,10 @@ from .._classification.blending import Candidate, Labelled, fit_blend
 from .._classification.views import MAX_WHITENED, Matrix, View, within_groups
 from .._data.graph import components_of, membership_of
 from .._data.hashing import row_digests
+from .._data.ids import one_hot
 from .._data.pairs import SimilarPairs
 from .._data.rows import Rows, take, unit_length
 from .._model.blend import Blend, Branch
-from .._preprocessing.numbers import Scaler
 from .._utils.progress import progress
 from .branches import BranchBuilder
 from .reading import INPUT, PRETRAINED, read_branch
@@ -68,8 +68,8 @@ def fit_few_shot(
         unlabeled = _Unlabeled(branch, sources[name], membership, device, builder.verbose)
         candidates += _candidates(name, unlabeled, own[name])
 
-    in_groups = _one_hot(places, n_rows) @ membership.T
-    together = components_of(sparse.hstack([in_groups, _one_hot(examples.group_codes)]))
+    in_groups = one_hot(places, n_rows) @ membership.T
+    together = components_of(sparse.hstack([in_groups, one_hot(examples.group_codes)]))
     labelled = Labelled(examples.y, together, in_groups.tocsr(), share_seen * (pairs is not None))
     rng = np.random.RandomState(builder.seed)
     views, intercepts, report = fit_blend(candidates, labelled, rng, builder.verbose)
@@ -84,12 +84,6 @@ def _find(wanted: Rows, among: np.ndarray) -> tuple[np.ndarray, float]:
     position = np.searchsorted(digests[:-1], sought)
     found = digests[position] == sought
     return np.where(found & (counts[position] == 1), first[position], -1), float(found.mean())
-
-
-def _one_hot(codes: np.ndarray, width: int | None = None) -> sparse.csr_array:
-    rows = np.flatnonzero(codes >= 0)
-    shape = len(codes), codes.max() + 2 if width is None else width
-    return sparse.csr_array((np.ones(len(rows), np.float32), (rows, codes[rows])), shape)
 
 
 @dataclass
@@ -138,8 +132,8 @@ def _candidates(name: str, unlabeled: _Unlabeled, examples: Rows) -> Iterator[Ca
     is_sparse = sparse.issparse(forms[False])
     by_angle = is_sparse or branch.reader.are_embeddings
     yield candidate(View(name, name, metric="cosine" if by_angle else "euclidean"), _PRIOR[name])
-    step = branch.reader.step
-    if not by_angle and isinstance(step, Scaler) and len(set(step.factor) - {0}) > 1:
+    step = branch.reader.scaler
+    if not by_angle and step is not None and len(set(step.factor) - {0}) > 1:
         # Columns were standardised one by one, which blows up noise if they share a unit.
         spreads = 1 / np.where(step.factor > 0, step.factor, np.inf)
         factors = (spreads / spreads.max()).astype(np.float32)

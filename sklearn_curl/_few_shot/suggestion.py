@@ -4,12 +4,11 @@ from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.utils import check_array, check_random_state, check_scalar
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._classification.views import Matrix
-from .._data.ids import check_ids, codes_with_loners
+from .._data.ids import check_ids, codes_with_loners, one_hot
 from .._data.labels import row_chunks
 from .._data.rows import as_numbers, unit_length
 
@@ -62,7 +61,7 @@ def suggest_rows(
     Z = unit_length(check_array(as_numbers(Z), "csr", dtype=np.float32, input_name="Z"))
     n_rows = Z.shape[0]
     codes = np.arange(n_rows) if groups is None else codes_with_loners(check_ids(groups, n_rows))
-    members = sparse.csr_array((np.ones(n_rows, np.float32), (codes, np.arange(n_rows))))
+    members = one_hot(codes).T.tocsr()
     done = np.unique(codes[_row_numbers(exclude, n_rows)])
     free = np.setdiff1d(np.arange(members.shape[0]), done)
     if n > len(free):
@@ -126,9 +125,7 @@ def _cluster(
         cluster, best = _nearest(points, centres)
         cluster[best < covered] = -1
         cluster[seeds] = np.arange(n)  # so that none is ever empty
-        rows = np.flatnonzero(cluster >= 0)
-        entries = np.ones(len(rows), np.float32), (cluster[rows], rows)
-        centres = unit_length(sparse.csr_array(entries, (n, len(cluster))) @ points)
+        centres = unit_length(one_hot(cluster, n).T.tocsr() @ points)
     return cluster, centres
 
 

@@ -11,6 +11,7 @@ from .._classification.views import FittedView, View
 from .._preprocessing.numbers import Channels, Scaler, SparseScaler, Unscaled
 from .._preprocessing.preprocessor import Preprocessor
 from .._preprocessing.table import Table
+from .._preprocessing.table_format_1 import TableOfFormat1
 from .._preprocessing.text import Subwords, Words, WordSequences
 from .blend import Blend, Branch
 from .encoder import OWN, Encoder
@@ -75,10 +76,14 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
     "branch": (Branch, _fields("preprocessor", "model")),
     "fitted_view": (FittedView, _fields("view", "means", "offsets", "weight")),
     "view": (View, _fields("name", "branch", "learned", "metric", "center", "factors", "rounds")),
-    "words": (Words, _fields("keys", "idf", "phrases", "phrase_idf")),
-    "subwords": (Subwords, _fields("keys", "idf", "phrases", "phrase_idf")),
-    "sequences": (WordSequences, _fields("keys", "idf")),
-    "table": (Table, _fields("columns", "step")),
+    "words": (Words, _fields("keys", "idf", "splitter", "phrases", "phrase_idf", "phrase_weight")),
+    "subwords": (
+        Subwords,
+        _fields("keys", "idf", "splitter", "phrases", "phrase_idf", "phrase_weight"),
+    ),
+    "sequences": (WordSequences, _fields("keys", "idf", "splitter")),
+    "columns": (Table, _fields("columns", "words", "scaler", "sketched")),
+    "table": (TableOfFormat1, _fields("columns", "step")),
     "scaler": (Scaler, _fields("center", "factor")),
     "sparse_scaler": (SparseScaler, _fields("factor")),
     "channels": (Channels, _fields("layout", "center", "factor")),

@@ -61,4 +61,6 @@ def _fit(old: Record, best_params: Record) -> Record:
 def _step(old: Record) -> Record:
     renamed = {"kind": "type", "is_sparse": "sparse"}
     step = {renamed.get(key, key): value for key, value in old.items()}
+    if "idf" in step:
+        step.update(splitter=1, phrase_weight=0.5)
     return {**step, "step": _step(step["step"])} if "step" in step else step

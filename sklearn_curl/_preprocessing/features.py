@@ -19,6 +19,7 @@ class DenseFeatures:
 
     rows: Rows
     convert: Callable[[np.ndarray], np.ndarray]
+    n_columns: int | None = None  # of a table, where a category takes several features
 
     def __getitem__(self, index: np.ndarray | slice) -> np.ndarray:
         return self.convert(np.asarray(take(self.rows, index)))

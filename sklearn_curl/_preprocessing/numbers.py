@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from .._data import frames
 from .._data.rows import (
     Rows,
     Stacked,
@@ -66,9 +67,9 @@ def _as_floats(rows: Rows) -> np.ndarray:
 
 def _frame_as_floats(frame: Rows) -> np.ndarray:
     """Missing cells become NaN, whatever type they have given their column."""
-    if hasattr(frame, "iloc") and kind_of(frame) == "vectors":
-        return frame.to_numpy(np.float64, na_value=np.nan)
-    cells = frame.to_numpy()
+    if kind_of(frame) == "vectors":
+        return frames.as_floats(frame, range(frame.shape[1]))
+    cells = frames.wrap(frame).to_numpy()
     if cells.dtype == object:
         cells = np.where(is_missing(cells.ravel()).reshape(cells.shape), np.nan, cells)
     try:
@@ -159,23 +160,29 @@ class Scaler:
     factor: np.ndarray
 
     @classmethod
-    def fit_read(cls, rows: Rows, per_column: bool | None = None) -> tuple[Self, DenseFeatures]:
-        rows = check_numbers(rows, missing_cells=True)
+    def fit(cls, rows: Rows) -> Self:
         center, spread = moments(_sample(rows))
         varies = spread > 1e-12 * np.abs(center)
-        if per_column is None and varies.any():
-            # Among many columns, some that hardly vary are to be expected.
-            usual = np.quantile(spread[varies], 0.5 if len(spread) > 32 else 0)
-            per_column = spread.max() > 4 * usual
-        if per_column:
-            factor = 1 / np.where(varies, spread * np.sqrt(varies.sum()), np.inf)
-        else:
-            factor = np.full(len(center), 1 / np.linalg.norm(spread) if varies.any() else 1.0)
-        step = cls(center, factor)
-        return step, DenseFeatures(rows, step._convert)
+        if not varies.any():
+            return cls(center, np.ones(len(center)))
+        # Among many columns, some that hardly vary are to be expected.
+        usual = np.quantile(spread[varies], 0.5 if len(spread) > 32 else 0)
+        divisor = (
+            spread * np.sqrt(varies.sum()) if spread.max() > 4 * usual else np.linalg.norm(spread)
+        )
+        return cls(center, 1 / np.where(varies, divisor, np.inf))  # a constant column never counts
+
+    @classmethod
+    def fit_read(cls, rows: Rows) -> tuple[Self, DenseFeatures]:
+        rows = check_numbers(rows, missing_cells=True)
+        step = cls.fit(rows)
+        return step, step.features(rows)
+
+    def features(self, checked: Rows) -> DenseFeatures:
+        return DenseFeatures(checked, self._convert)
 
     def read(self, rows: Rows) -> DenseFeatures:
-        return DenseFeatures(_dense(check_numbers(rows, missing_cells=True)), self._convert)
+        return self.features(_dense(check_numbers(rows, missing_cells=True)))
 
     def _convert(self, batch: np.ndarray) -> np.ndarray:
         # Wide types are centred before they are rounded: timestamps would lose their spread.

@@ -1,13 +1,15 @@
 """The fitted preprocessing: the user's transformer, if any, and then one built-in step."""
 
+import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from .._data.pictures import refuse_picture_paths
 from .._data.rows import (
     Kind,
     Rows,
@@ -24,7 +26,8 @@ from .._data.rows import (
 )
 from .features import DenseFeatures, Features, SequenceFeatures, SparseFeatures, TokenizerFeatures
 from .numbers import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
-from .table import Table, joined_text, plan_columns
+from .plans import Cells, join_texts, plan_columns
+from .table import Table
 from .text import Subwords, Words, WordSequences, subwords_are_affordable
 
 TEXT_STEPS: dict[str, type[Words]] = {"words": Words, "subwords": Subwords}
@@ -38,15 +41,31 @@ class EncoderInput(NamedTuple):
     as_given: bool = False  # no step that the user did not ask for
 
 
-def text_choices(rows: Rows) -> list[str]:
+@dataclass(frozen=True)
+class Request:
+    """What a fit asks of preprocessing. ``pairs`` has the numbers of some similar rows."""
+
+    preprocessor: Any
+    seed: int
+    wanted: EncoderInput = field(default_factory=EncoderInput)
+    layout: str | None = None
+    column_kinds: Mapping[Any, str] = field(default_factory=dict)
+    pairs: np.ndarray | None = None
+
+
+def text_choices(rows: Rows, column_kinds: Mapping[Any, str]) -> list[str]:
     """List the text preprocessors worth trying, the likelier first. Empty if there is no text."""
-    kind = kind_of(rows)
-    if kind == "table":
-        sample = spread_sample(rows, 2000)
-        texts = joined_text(sample, plan_columns(sample))
+    if kind_of(rows) == "text":
+        refuse_picture_paths(rows, "X")
+        texts = rows
+    elif kind_of(rows) == "table":
+        with warnings.catch_warnings(action="ignore"):  # the fit itself will give them
+            cells = Cells(spread_sample(rows, 2000))
+            columns = cells.texts(plan_columns(cells, column_kinds, None))
+        if not columns:
+            return []
+        texts = join_texts(columns)
     else:
-        texts = rows if kind == "text" else None
-    if texts is None:
         return []
     return ["subwords", "words"] if subwords_are_affordable(texts, rows.shape[0]) else ["words"]
 
@@ -65,10 +84,9 @@ class Preprocessor:
     are_embeddings: bool = False
 
     @classmethod
-    def fit_read(
-        cls, rows: Rows, preprocessor: Any, wanted: EncoderInput, layout: str | None, seed: int
-    ) -> tuple[Self, Features]:
+    def fit_read(cls, rows: Rows, request: Request) -> tuple[Self, Features]:
         """Fit the ``preprocessor`` parameter on the rows, and return their features too."""
+        preprocessor, seed = request.preprocessor, request.seed
         if kind_of(rows) == "objects" and not hasattr(preprocessor, "transform"):
             rows = stacked(rows)
         fitted = cls(kind_of(rows), list(rows.shape[1:]), None, None)
@@ -82,9 +100,10 @@ class Preprocessor:
             rows = _transformed(output, rows)
             if isinstance(rows, TokenizerFeatures):
                 return fitted, rows
-            preprocessor = None if wanted.as_given else "auto"
-        fitted.step, features = _fit_step(rows, preprocessor, wanted, layout)
-        if isinstance(fitted.step, Scaler) and isinstance(features, DenseFeatures):
+            request = replace(request, preprocessor=None if request.wanted.as_given else "auto")
+        fitted.step, features = _fit_step(rows, request)
+        is_plain = isinstance(fitted.step, Scaler) or {*fitted.column_kinds.values()} == {"number"}
+        if is_plain and isinstance(features, DenseFeatures):
             from_model = getattr(fitted.transformer, "_returns_embeddings", False)
             fitted.are_embeddings = from_model or _have_unit_length(features.rows)
         return fitted, features
@@ -93,6 +112,17 @@ class Preprocessor:
         if self.transformer is not None:
             rows = _transformed(self.transformer.transform(_plain(rows)), rows)
         return rows if self.step is None else self.step.read(rows)
+
+    @property
+    def column_kinds(self) -> dict[Any, str]:
+        return self.step.kinds if isinstance(self.step, Table) else {}
+
+    @property
+    def scaler(self) -> Scaler | None:
+        """The scaler of an input that is all numbers."""
+        if isinstance(self.step, Table) and {*self.column_kinds.values()} <= {"number", "ignore"}:
+            return self.step.scaler
+        return self.step if isinstance(self.step, Scaler) else None
 
     def as_affine(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Return (factor, shift) if reading is ``x * factor + shift``, and safe in float32."""
@@ -187,25 +217,33 @@ def _transformed(output: Any, rows: Rows) -> Rows | TokenizerFeatures:
     return stacked(result) if is_list else result
 
 
-def _fit_step(
-    rows: Rows, preprocessor: str | None, wanted: EncoderInput, layout: str | None
-) -> tuple[Any, Features]:
-    kind = kind_of(rows)
+def _fit_step(rows: Rows, request: Request) -> tuple[Any, Features]:
+    preprocessor, wanted, layout = request.preprocessor, request.wanted, request.layout
+    kind, has_columns = kind_of(rows), is_frame(take(rows, slice(1)))
+    if request.column_kinds and not (has_columns and preprocessor):
+        raise ValueError(
+            "column_kinds is for a DataFrame that the built-in preprocessing reads, but that gets "
+            f"{describe(rows) if preprocessor else 'nothing'}. Leave column_kinds out."
+        )
     if layout and kind != "images":
         raise ValueError(
             f"encoder_params has {layout=}, which is for images and signals, but X holds "
             f"{describe(rows)}. Reshape X to 3-D or 4-D, or leave the layout out."
         )
+    if kind == "text" and preprocessor not in TEXT_STEPS:
+        refuse_picture_paths(rows, "X")
     if kind == "text" and wanted.word_order:
         return WordSequences.fit_read(rows)
-    if kind in {"text", "table"}:
-        if preprocessor is None:
-            raise ValueError(
-                f"An encoder needs numbers, but would get {describe(rows)}. Use "
-                "preprocessor='auto', or a transformer that returns numbers."
-            )
-        text = TEXT_STEPS.get(preprocessor, Words)
-        return text.fit_read(rows) if kind == "text" else Table.fit_read(rows, text)
+    if kind in {"text", "table"} and preprocessor is None:
+        raise ValueError(
+            f"An encoder needs numbers, but would get {describe(rows)}. Use "
+            "preprocessor='auto', or a transformer that returns numbers."
+        )
+    text = TEXT_STEPS.get(preprocessor, Words)
+    if kind == "text":
+        return text.fit_read(rows)
+    if kind == "table" or (has_columns and preprocessor and not wanted.ids):
+        return Table.fit_read(rows, text, request.column_kinds, request.pairs)
     if preprocessor in TEXT_STEPS:
         raise ValueError(f"{preprocessor=} is for text, but X holds {describe(rows)}. Use 'auto'.")
     integers = wanted.ids and np.asarray(take(rows, slice(1))).dtype.kind in "iu"

@@ -1,167 +1,172 @@
-"""The built-in preprocessor for DataFrames that mix text, categories and numbers."""
+"""The built-in preprocessor for DataFrames."""
 
-import re
-from collections.abc import Sized
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
-from numbers import Number
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import Rows, is_missing, is_numeric, whole
+from .._data.rows import Rows, is_frame, unit_length, whole
+from .columns import Plan
 from .features import DenseFeatures, SparseFeatures
 from .numbers import Scaler, moments
-from .text import Words
+from .plans import MEASURED, WORDY, Cells, plan_columns
+from .sketch import sketch
+from .text import Words, side_by_side
 
-_MAX_LEVELS = 64
 _N_KNOTS = 8
-_LEADING_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _SIDE_WEIGHT = 0.25  # of a column of numbers or categories, beside text of length 1
-
-
-def _column(frame: Any, position: int) -> Any:
-    return frame.iloc[:, position] if hasattr(frame, "iloc") else frame[:, position]
-
-
-def _cells(column: Any) -> np.ndarray:
-    """Return the values as Python objects, with None for each kind of missing."""
-    values = np.fromiter(column.to_list(), dtype=object, count=len(column))
-    for kind in set(map(type, values)) - {str, bytes}:
-        if issubclass(kind, Sized | complex) and not issubclass(kind, str):
-            raise TypeError(
-                f"Column {column.name!r} holds values of type {kind.__name__}. Give each cell one "
-                "real number or string, spreading vectors over columns of their own."
-            )
-    values[is_missing(values)] = None
-    return values
-
-
-def _as_string(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():  # one missing cell makes floats of integers
-        cell = int(cell)
-    return "" if cell is None else str(cell)
-
-
-def _as_number(cell: Any) -> float:
-    if isinstance(cell, date):
-        moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    if isinstance(cell, timedelta):
-        return cell.total_seconds()
-    if isinstance(cell, str):  # "12.5 gbp" is 12.5, and "n/a" is missing
-        found = _LEADING_NUMBER.match(cell)
-        return float(found[0]) if found else np.nan
-    return np.nan if cell is None else float(cell)
-
-
-def _strings(column: Any) -> np.ndarray:
-    return np.fromiter(map(_as_string, _cells(column)), dtype=object, count=len(column))
-
-
-def _numbers(column: Any) -> np.ndarray:
-    numbers = np.fromiter(map(_as_number, _cells(column)), dtype=np.float64, count=len(column))
-    if np.isinf(numbers).any():
-        raise ValueError(
-            f"Column {column.name!r} contains infinity. Replace it, with NaN if unknown."
-        )
-    return numbers
-
-
-def _holds_quantities(column: Any) -> bool:
-    """Numbers and times do. So do decimals that a few stray cells have made a column of strings.
-
-    Strings of digits alone are codes, where only an exact match means anything.
-    """
-    if is_numeric(column.dtype) or "categor" in str(column.dtype).lower():
-        return is_numeric(column.dtype)
-    known = [cell for cell in _cells(column) if cell is not None]
-    texts = [cell for cell in known if not isinstance(cell, Number | date | timedelta)]
-    numerals = [t for t in texts if isinstance(t, str) and _LEADING_NUMBER.fullmatch(t)]
-    if texts and not any("." in numeral for numeral in numerals):
-        return False
-    return bool(known) and len(texts) - len(numerals) <= len(known) / 10
-
-
-def _plan(column: Any) -> dict[str, Any]:
-    """Decide what a column is, and keep what its encoding needs."""
-    if _holds_quantities(column):
-        numbers = _numbers(column)
-        known = numbers[~np.isnan(numbers)]
-        knots = np.quantile(known, np.linspace(0, 1, _N_KNOTS)) if len(known) else np.zeros(1)
-        center, spread = (float(moment[0]) for moment in moments(numbers[:, None]))
-        return {
-            "kind": "number",
-            "knots": np.unique(knots),
-            "center": center,
-            "spread": spread or 1,
-        }
-    levels = sorted(set(_strings(column)) - {""})
-    few = len(levels) <= min(_MAX_LEVELS, max(2, len(column) / 4))
-    if few and all(len(level.split()) <= 3 for level in levels):
-        return {"kind": "category", "levels": levels or [""]}
-    return {"kind": "text"}
-
-
-def _encode(column: Any, plan: dict[str, Any], beside_text: bool) -> np.ndarray:
-    if plan["kind"] == "category":
-        return _strings(column)[:, None] == np.array(plan["levels"], dtype=object)
-    numbers = _numbers(column)
-    if not beside_text:
-        return np.nan_to_num((numbers[:, None] - plan["center"]) / plan["spread"])
-    # Two neighbouring quantiles share each value, so that near values have a high dot product.
-    steps = np.arange(len(plan["knots"]))
-    position = np.interp(numbers, plan["knots"], steps)
-    return np.nan_to_num(1 - np.abs(position[:, None] - steps)).clip(min=0)
-
-
-def joined_text(frame: Rows, columns: list[dict[str, Any]]) -> np.ndarray | None:
-    """Join the text columns, so that a word matches wherever it stands. None if there are none."""
-    texts = [
-        _strings(_column(frame, i)) for i, plan in enumerate(columns) if plan["kind"] == "text"
-    ]
-    return np.array(list(map(" ".join, zip(*texts, strict=True))), dtype=object) if texts else None
-
-
-def plan_columns(frame: Rows) -> list[dict[str, Any]]:
-    return [_plan(_column(frame, position)) for position in range(frame.shape[1])]
+_PHRASE_WEIGHT = 0.25  # records put words in any order: 0.5 found 2 points fewer matches
+_LENGTH_POWER = 0.25  # at 0.5, each word would count the same
+_SKETCH_WIDTH = 4
+_LEAST_AGREEMENT = 4  # standard errors
 
 
 @dataclass
 class Table:
-    """With text, sparse TF-IDF beside the other columns. Without, dense standardised columns."""
+    """Each column gets a fair share of the row.
 
-    columns: list[dict[str, Any]]
-    step: Words | Scaler
+    With text or codes that similar rows share, the row is sparse: TF-IDF beside the other columns.
+    Else it is dense, and has a ``scaler``. An encoder would memorise the rows by a text or a large
+    category that similar rows do not share, so those are ``sketched`` in a few columns.
+    """
+
+    columns: list[Plan]
+    words: Words | None
+    scaler: Scaler | None
+    sketched: list[bool]  # for each block of a dense row
 
     @classmethod
-    def fit_read(cls, rows: Rows, text: type[Words]) -> tuple[Self, DenseFeatures | SparseFeatures]:
-        frame = whole(rows)
-        columns = plan_columns(frame)
-        texts = joined_text(frame, columns)
-        if texts is None:
-            scaler, dense = Scaler.fit_read(np.hstack(_sides(frame, columns, False)), False)
-            return cls(columns, scaler), dense
-        words, features = text.fit_read(texts)
-        return cls(columns, words), _beside(features, _sides(frame, columns, True))
+    def fit_read(
+        cls, rows: Rows, text: type[Words], given: Mapping[Any, str], pairs: np.ndarray | None
+    ) -> tuple[Self, DenseFeatures | SparseFeatures]:
+        """``pairs`` has the numbers of some rows that are similar, if any are known."""
+        cells = Cells(whole(rows))
+        table = cls(plan_columns(cells, given, pairs), None, None, [])
+        words = table._fit_words(cells, text)
+        if words is not None and (
+            _agree(words, pairs) or not table._of_kind(*MEASURED, "category")
+        ):
+            for position, plan in table._of_kind(*MEASURED):
+                values = cells.values(position, plan)
+                plan["knots"] = np.unique(np.nanquantile(values, np.linspace(0, 1, _N_KNOTS)))
+            return table, table._beside(words, cells)
+        blocks = table._blocks(cells, words)
+        table.sketched = [
+            sparse.issparse(block) and block.shape[1] > _SKETCH_WIDTH and not _agree(block, pairs)
+            for block in blocks
+        ]
+        blocks = table._dense(blocks)
+        table.scaler = table._fit_scaler(blocks)
+        features = table.scaler.features(_joined(blocks))
+        features.n_columns = len(table.columns) - len(table._of_kind("ignore"))
+        return table, features
 
     def read(self, rows: Rows) -> DenseFeatures | SparseFeatures:
-        frame = whole(rows)
-        if isinstance(self.step, Scaler):
-            return self.step.read(np.hstack(_sides(frame, self.columns, False)))
-        features = self.step.read(joined_text(frame, self.columns))
-        return _beside(features, _sides(frame, self.columns, True))
+        rows = whole(rows)
+        if not is_frame(rows):  # an array stands for a frame of numbers
+            kept = [position for position, _ in self._of_kind("number")]
+            if self.scaler is None or self._of_kind(*WORDY, "date", "category"):
+                raise ValueError("The estimator was fitted on a DataFrame. Give X as one, too.")
+            return self.scaler.read(rows[:, kept or [0]])
+        cells = Cells(rows)
+        words = self._read_words(cells)
+        if self.scaler is None:
+            return self._beside(words, cells)
+        return self.scaler.features(_joined(self._dense(self._blocks(cells, words))))
+
+    @property
+    def kinds(self) -> dict[Any, str]:
+        return {plan["name"]: plan["kind"] for plan in self.columns}
+
+    def _of_kind(self, *kinds: str) -> list[tuple[int, Plan]]:
+        return [(i, plan) for i, plan in enumerate(self.columns) if plan["kind"] in kinds]
+
+    def _fit_words(self, cells: Cells, text: type[Words]) -> sparse.csr_array | None:
+        """One vocabulary serves all columns, so that a word matches wherever it stands."""
+        texts = cells.texts(self.columns)
+        if not texts:
+            return None
+        self.words, features = text.fit_read(np.concatenate(texts), _PHRASE_WEIGHT)
+        return _summed(features.matrix, len(texts[0]))
+
+    def _read_words(self, cells: Cells) -> Any:
+        if self.words is None:
+            return None
+        texts = cells.texts(self.columns)
+        return _summed(self.words.read(np.concatenate(texts)).matrix, len(texts[0]))
+
+    def _beside(self, words: sparse.csr_array, cells: Cells) -> SparseFeatures:
+        blocks = []
+        for position, plan in self._of_kind(*MEASURED, "category"):
+            if plan["kind"] == "category":
+                blocks.append(cells.one_hot(position, plan))
+            else:
+                blocks.append(
+                    sparse.csr_array(between_knots(cells.values(position, plan), plan["knots"]))
+                )
+        return SparseFeatures(side_by_side([words, *(_SIDE_WEIGHT * block for block in blocks)]))
+
+    def _blocks(self, cells: Cells, words: sparse.csr_array | None) -> list[Any]:
+        """All numbers as one block, if there are any, and then a block for each other column."""
+        numbers = [cells.values(*column) for column in self._of_kind("number")]
+        blocks = [np.stack(numbers).T] if numbers else []
+        blocks += [cells.values(*column)[:, None] for column in self._of_kind("date")]
+        blocks += [cells.one_hot(*column) for column in self._of_kind("category")]
+        blocks += [] if words is None else [words]
+        return blocks or [np.zeros((cells.columns[0].frame.shape[0], 1))]
+
+    def _dense(self, blocks: list[Any]) -> list[np.ndarray]:
+        blocks = [
+            sketch(b, _SKETCH_WIDTH) if s else b for b, s in zip(blocks, self.sketched, strict=True)
+        ]
+        return [block.toarray() if sparse.issparse(block) else block for block in blocks]
+
+    def _fit_scaler(self, blocks: list[np.ndarray]) -> Scaler:
+        """Give each column of the frame the same variance, and the rows length 1 on average."""
+        n_numbers, n_dates = (len(self._of_kind(kind)) for kind in MEASURED)
+        centers, factors = [], []
+        for i, block in enumerate(blocks):
+            if i < bool(n_numbers) + n_dates:
+                scaler = Scaler.fit(block)
+                center, factor = scaler.center, scaler.factor * np.sqrt(block.shape[1])
+            else:  # a rare level is not blown up
+                center, spread = moments(block[:: 1 + len(block) // 20_000])
+                factor = np.full(len(center), 1 / max(float(np.linalg.norm(spread)), 0.5))
+            centers.append(center)
+            factors.append(factor)
+        n_shares = len(blocks) + max(0, n_numbers - 1)
+        return Scaler(np.concatenate(centers), np.concatenate(factors) / np.sqrt(n_shares))
 
 
-def _sides(frame: Rows, columns: list[dict[str, Any]], beside_text: bool) -> list[np.ndarray]:
-    return [
-        _encode(_column(frame, position), plan, beside_text).astype(np.float32)
-        for position, plan in enumerate(columns)
-        if plan["kind"] != "text"
-    ]
+def _summed(texts: sparse.csr_array, n_rows: int) -> sparse.csr_array:
+    """Add up the vectors of each row's texts, so that a long one does not drown a short one."""
+    if texts.shape[0] == n_rows:
+        return texts
+    weights, cells = (
+        np.diff(texts.indptr).astype(np.float32) ** _LENGTH_POWER,
+        np.arange(texts.shape[0]),
+    )
+    return unit_length(sparse.csr_array((weights, (cells % n_rows, cells))) @ texts)
 
 
-def _beside(text: SparseFeatures, sides: list[np.ndarray]) -> SparseFeatures:
-    blocks = [sparse.csr_array(_SIDE_WEIGHT * side) for side in sides]
-    return SparseFeatures(sparse.hstack([text.matrix, *blocks], format="csr"))
+def _joined(blocks: list[np.ndarray]) -> np.ndarray:
+    return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
+
+
+def between_knots(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Two neighbouring quantiles share each value, so that near values have a high dot product."""
+    steps = np.arange(len(knots))
+    position = np.interp(values, knots, steps)
+    return np.nan_to_num(1 - np.abs(position[:, None] - steps)).clip(min=0).astype(np.float32)
+
+
+def _agree(block: sparse.csr_array, pairs: np.ndarray | None) -> bool:
+    """Whether similar rows have more in common here than others do. With few pairs, assume so."""
+    if pairs is None or len(pairs) < 30:
+        return True
+    left, right = (block[side] for side in pairs.T)
+    strangers = right[np.roll(np.arange(len(pairs)), len(pairs) // 2)]
+    gains = left.multiply(right).sum(axis=1) - left.multiply(strangers).sum(axis=1)
+    return bool(gains.mean() * np.sqrt(len(pairs)) > _LEAST_AGREEMENT * gains.std())

@@ -3,7 +3,8 @@
 Terms are known by their hashes, so a vocabulary is one plain array.
 """
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils import murmurhash3_32
 from .._data.graph import offsets_of, ranges
 from .._data.rows import Rows, spread_sample
 from .features import SequenceFeatures, SparseFeatures
+from .splitting import LATEST
 from .tokens import Tokens, tokenize
 
 _MAX_TERMS = 2**17
@@ -21,6 +23,7 @@ _SPARE_COLUMNS = 4096, 8192  # with 512, 8% of 300 new model numbers met a wrong
 _PHRASE_WEIGHT = 0.5
 _MAX_SUBWORD_ENTRIES = 10_000_000
 _MAX_SEQUENCE = 256
+_LONGEST_CUT = 64  # characters. A longer word is a hash or a file, and only matches as a whole.
 
 
 def subwords_are_affordable(texts: Rows, n_texts: int) -> bool:
@@ -38,22 +41,25 @@ def _counts(columns: np.ndarray, indptr: np.ndarray, width: int) -> sparse.csr_a
     return counts
 
 
-def _count_pieces(words: list[str]) -> tuple[sparse.csr_array, np.ndarray]:
+def _count_pieces(words: list[str], longest: float) -> tuple[sparse.csr_array, np.ndarray]:
     """Return how often each word has each run of 3 or 4 characters, and the runs' keys."""
-    padded = [f" {word.lower()} " for word in words]
+    padded = [f" {word.lower()} " if len(word) <= longest else "" for word in words]
     pieces = (word[i : i + n] for word in padded for n in (3, 4) for i in range(len(word) - n + 1))
     hashes = np.abs(np.fromiter(map(murmurhash3_32, pieces), np.int64)) % 2**30
     hashes, columns = np.unique(hashes, return_inverse=True)
-    indptr = offsets_of(np.array([2 * len(word) - 5 for word in padded]))
+    indptr = offsets_of(np.array([max(0, 2 * len(word) - 5) for word in padded]))
     return _counts(columns, indptr, len(hashes)), hashes + 2**32
 
 
-def _count_terms(tokens: Tokens, subwords: bool) -> tuple[sparse.csr_array, np.ndarray]:
+def _count_terms(
+    tokens: Tokens, subwords: bool, splitter: int = LATEST
+) -> tuple[sparse.csr_array, np.ndarray]:
     """Return how often each text has each term, and the terms' keys."""
     counts = _counts(tokens.ids, tokens.indptr, len(tokens.words))
     if not (subwords and tokens.words):
         return counts, tokens.keys
-    pieces, keys = _count_pieces(tokens.words)  # each distinct word is cut up once
+    # Each distinct word is cut up once.
+    pieces, keys = _count_pieces(tokens.words, np.inf if splitter == 1 else _LONGEST_CUT)
     return side_by_side([counts, counts @ pieces]), np.concatenate([tokens.keys, keys])
 
 
@@ -115,6 +121,7 @@ class Vocabulary:
 
     keys: np.ndarray
     idf: np.ndarray
+    splitter: int = field(default=LATEST, kw_only=True)
 
     def _columns(self, keys: np.ndarray) -> np.ndarray:
         column = _find(keys, self.keys)
@@ -128,22 +135,26 @@ class Words(Vocabulary):
 
     phrases: np.ndarray
     phrase_idf: np.ndarray
+    phrase_weight: float
     _subwords = False
 
     @classmethod
-    def fit_read(cls, texts: Rows) -> tuple[Self, SparseFeatures]:
+    def fit_read(
+        cls, texts: Rows, phrase_weight: float = _PHRASE_WEIGHT
+    ) -> tuple[Self, SparseFeatures]:
         tokens = tokenize(texts)
         counts, keys = _count_terms(tokens, cls._subwords)
         phrases, frequency = np.unique(_phrase_keys(tokens), return_counts=True)
         recurring = (frequency > 1) & (phrases >= 0)
         phrases, frequency = phrases[recurring], frequency[recurring]
         kept = _commonest(frequency, _MAX_PHRASES)
-        step = cls(*_fit_terms(counts, keys), phrases[kept], _idf(frequency[kept], counts.shape[0]))
+        phrase_idf = _idf(frequency[kept], counts.shape[0])
+        step = cls(*_fit_terms(counts, keys), phrases[kept], phrase_idf, phrase_weight)
         return step, step._weigh(tokens, counts, keys)
 
     def read(self, texts: Rows) -> SparseFeatures:
-        tokens = tokenize(texts)
-        return self._weigh(tokens, *_count_terms(tokens, self._subwords))
+        tokens = tokenize(texts, self.splitter)
+        return self._weigh(tokens, *_count_terms(tokens, self._subwords, self.splitter))
 
     def _weigh(self, tokens: Tokens, counts: sparse.csr_array, keys: np.ndarray) -> SparseFeatures:
         entries = (counts.data, self._columns(keys)[counts.indices], counts.indptr)
@@ -152,7 +163,7 @@ class Words(Vocabulary):
             column = _find(_phrase_keys(tokens), self.phrases)
             indptr = offsets_of(column >= 0)[tokens.indptr]
             phrases = _counts(column[column >= 0], indptr, len(self.phrases))
-            parts.append(_tf_idf(phrases, self.phrase_idf, _PHRASE_WEIGHT))
+            parts.append(_tf_idf(phrases, self.phrase_idf, self.phrase_weight))
         return SparseFeatures(side_by_side(parts))
 
 
@@ -174,11 +185,18 @@ class WordSequences(Vocabulary):
         return step, step._number(tokens)
 
     def read(self, texts: Rows) -> SequenceFeatures:
-        return self._number(tokenize(texts))
+        return self._number(tokenize(texts, self.splitter))
 
     def _number(self, tokens: Tokens) -> SequenceFeatures:
         ids = self._columns(tokens.keys)[tokens.ids]
-        lengths = np.diff(tokens.indptr).clip(max=_MAX_SEQUENCE)
+        lengths = np.diff(tokens.indptr)
+        if lengths.max() > _MAX_SEQUENCE:
+            warnings.warn(
+                f"The GRU reads the first {_MAX_SEQUENCE} words of a text, and some are longer. "
+                "Split them, or use the default encoder, which reads every word.",
+                stacklevel=2,
+            )
+        lengths = lengths.clip(max=_MAX_SEQUENCE)
         return SequenceFeatures(ids, tokens.indptr[:-1], lengths, len(self.idf))
 
     def tf_idf(self, features: SequenceFeatures) -> sparse.csr_array:

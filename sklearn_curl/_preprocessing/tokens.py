@@ -1,7 +1,5 @@
-"""Splitting text into words."""
+"""Texts as the numbers of their words."""
 
-import re
-import unicodedata
 from array import array
 from collections import defaultdict
 from itertools import count
@@ -11,27 +9,7 @@ import numpy as np
 from sklearn.utils import murmurhash3_32
 
 from .._data.rows import Rows, chunks, is_missing
-
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Chinese
-_MARKS = "\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # vowel signs, which \w omits
-_EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
-_TOKEN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_MARKS}])+|[{_EMOJI}])")
-_ACCENT = re.compile("[\u0300-\u036f]")
-_ASCII = str.maketrans({c: c.lower() if c.isalnum() else " " for c in map(chr, range(128))})
-
-
-def split(text: str) -> list[str]:
-    """Return the words, without case or accents.
-
-    Scripts written without spaces give each character and each pair of adjacent characters.
-    """
-    if text.isascii():
-        return text.translate(_ASCII).split()
-    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
-    words = []
-    for run, word in _TOKEN.findall(unicodedata.normalize("NFC", plain)):
-        words += [word] if word else [*run, *map(str.__add__, run, run[1:])]
-    return words
+from .splitting import LATEST, SPLITTERS
 
 
 class Tokens(NamedTuple):
@@ -43,8 +21,9 @@ class Tokens(NamedTuple):
     indptr: np.ndarray
 
 
-def tokenize(texts: Rows) -> Tokens:
+def tokenize(texts: Rows, splitter: int = LATEST) -> Tokens:
     """Split all texts. A missing one is empty."""
+    split = SPLITTERS[splitter]
     number: defaultdict[str, int] = defaultdict(count().__next__)
     ids, indptr = array("i"), array("q", [0])
     for chunk in chunks(texts):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -95,13 +96,26 @@ class TextModel:
                 f"{'the paths of pictures' if names_pictures(rows) else describe(rows)}. Give one "
                 "column of strings or, for pictures, an image model such as facebook/dinov2-small."
             )
+        texts = [as_text(row) for row in rows.tolist()]
+        self._warn_if_cut(texts)
         with advice_on_memory(self.device):
             vectors = self.model.encode(
-                [as_text(row) for row in rows.tolist()],
+                texts,
                 batch_size=_batch_size(batch_size, self.device),
                 show_progress_bar=bool(verbose),
             )
         return np.asarray(vectors, np.float32)
+
+    def _warn_if_cut(self, texts: list[str]) -> None:
+        most = self.model.max_seq_length or np.inf
+        long = [text for text in texts if len(text) > most]
+        tokens = self.model.tokenizer(long, truncation=True, max_length=most + 1) if long else {}
+        if any(len(ids) > most for ids in tokens.get("input_ids", ())):
+            warnings.warn(
+                f"{self.name} reads the first {most} tokens of a text, and some are longer. Split "
+                "them if their ends matter.",
+                stacklevel=2,
+            )
 
 
 class ImageModel:

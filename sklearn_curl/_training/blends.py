@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from sklearn.utils.extmath import randomized_svd, safe_sparse_dot
 
-from .._data.graph import SimilarityGraph, membership_of
+from .._data.graph import SimilarityGraph, membership_of, some_pairs
 from .._data.rows import to_numpy, unit_length
 from .._preprocessing.features import subset
 from .._torch.batches import Batches
@@ -34,10 +34,9 @@ def compare_blends(
 ) -> list[dict[str, float]]:
     """For each share of the input: the rank and the loss of held-out partners among other rows."""
     rng = np.random.default_rng(0)
-    pairs = held.blocks(1, rng).rows.reshape(-1, 2)[:_MAX_PAIRS]
+    pairs = some_pairs(held, _MAX_PAIRS)
     rivals = rng.choice(len(digests), min(len(digests), _MAX_RIVALS), replace=False)
-    others = graph.subset(rng.choice(len(graph), min(len(graph), _MAX_PAIRS), replace=False))
-    known = others.blocks(1, rng).rows.reshape(-1, 2)[:_MAX_PAIRS]
+    known = some_pairs(graph, _MAX_PAIRS)
     known = known[~np.isin(known, held.members).any(axis=1)]
     rows = np.unique(np.concatenate([pairs.ravel(), rivals, known.ravel()]))
     is_no_rival = _related(graph, digests, pairs.ravel(), rivals)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from .._data.graph import SimilarityGraph
+from .._data.graph import SimilarityGraph, some_pairs
 from .._data.non_matches import NonMatches
 from .._model.result import Hyperparameters
 from .._preprocessing.features import Features
-from .._preprocessing.preprocessor import Preprocessor
+from .._preprocessing.preprocessor import Preprocessor, Request
 from .._recipes.base import Recipe
 from .._recipes.registry import input_for, named_by, recipes_for
 from .._torch.augment import Augment
@@ -96,13 +96,15 @@ class TrainingData:
         rows, parameters = self.supervision.rows, self.parameters
         if self._fitted is not None:
             return self._fitted, self._fitted.read(self._fitted.conform(rows))
-        return Preprocessor.fit_read(
-            rows,
+        request = Request(
             text or parameters.preprocessor,
+            self.runtime.seed,
             input_for(parameters.encoder),
             parameters.encoder_params.get("layout"),
-            self.runtime.seed,
+            parameters.column_kinds,
+            None if self.supervision.noisy else some_pairs(self.supervision.graph, 2000),
         )
+        return Preprocessor.fit_read(rows, request)
 
     def recipes(self, text: str | None) -> list[Recipe]:
         """The recipes that suit the rows and the parameters, the likeliest first."""

@@ -7,7 +7,7 @@ import numpy as np
 from .._data.graph import MAX_BLOCK_ROWS, Groups, SimilarityGraph
 from .._model.encoder import OWN
 from .._model.result import Hyperparameters
-from .._preprocessing.features import Features, n_features
+from .._preprocessing.features import DenseFeatures, Features, n_features
 from .._recipes.base import SMALL_DATA, Recipe
 from .._utils.rules import is_auto
 from .parameters import Parameters
@@ -49,8 +49,9 @@ def _dropout(parameters: Parameters, features: Features, n_rows: int) -> float |
         return None if callable(parameters.augment) else parameters.augment
     if features.kind == "images":
         return 0.0
-    if features.kind == "vectors":  # of a few columns, none can be spared
-        return min(0.2 if n_rows < 100_000 else 0.1, round(n_features(features) / 320, 2))
+    if isinstance(features, DenseFeatures):  # of a few columns, none can be spared
+        n_columns = features.n_columns or n_features(features)
+        return min(0.2 if n_rows < 100_000 else 0.1, round(n_columns / 320, 2))
     return 0.3 if n_rows < 100_000 else 0.2
 
 

@@ -13,8 +13,9 @@ from .data import TrainingData
 _NEAR_THE_INPUT = 0.85  # where nothing can be judged
 _FEW_PAIRS = 100  # of which a tenth are too few to judge by
 _ERRORS = 1.0  # by how many standard errors a blend must beat the input alone
-# The input's columns make the output many times wider, so they must gain this many bits.
-_WORTH_THE_WIDTH = 0.15
+# The input's columns make the output many times wider, so they must lower the loss by this many
+# bits or, of a loss as small as that of record matching, by this share.
+_WORTH_THE_WIDTH = 0.15, 0.12
 
 
 def with_kept_input(result: FitResult, share: float, data: TrainingData) -> FitResult:
@@ -52,5 +53,6 @@ def resolve(
 def choose_share(blends: list[dict[str, float]]) -> float:
     """Take the blend with the least loss, with its doubt counted against it."""
     costs = {blend["keep_input"]: blend["loss"] + _ERRORS * blend["error"] for blend in blends}
-    costs[0.0] -= _WORTH_THE_WIDTH
+    bits, share = _WORTH_THE_WIDTH
+    costs[0.0] -= min(bits, share * blends[0]["loss"])
     return min(costs, key=costs.__getitem__)

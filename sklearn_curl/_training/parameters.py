@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from torch import nn
 
+from .._preprocessing.columns import KINDS
 from .._preprocessing.preprocessor import TEXT_STEPS
 from .._recipes.registry import RECIPES, named_by
 from .._utils import rules
@@ -52,6 +53,7 @@ def _rules() -> dict[str, list[Rule]]:
         "encoder_params": [NONE, _DICT],
         "augment": [AUTO, NONE, SHARE, ("a callable", callable)],
         "preprocessor": [one_of("auto", *TEXT_STEPS), NONE, rules.TRANSFORMER],
+        "column_kinds": [NONE, _DICT],
         "similarity": [one_of("auto", "given", "y", "noise")],
         "normalize": [FLAG],
         "keep_input": [AUTO, ("a number in [0, 1]", lambda v: rules.is_number(v) and 0 <= v <= 1)],
@@ -83,6 +85,7 @@ class Parameters:
     encoder_params: dict[str, Any]
     augment: Any
     preprocessor: Any
+    column_kinds: dict[Any, str]
     normalize: bool
     weight_bits: int | str
     temperature: Any
@@ -105,10 +108,12 @@ class Parameters:
             )
         values = {field.name: _builtin(getattr(embedder, field.name)) for field in fields(cls)}
         values["callbacks"] = list(values["callbacks"] or [])
-        for name in ("loss_params", "encoder_params"):
+        for name in ("loss_params", "encoder_params", "column_kinds"):
             values[name] = {key: _builtin(value) for key, value in (values[name] or {}).items()}
         checked = cls(**values)
 
+        for name, kind in checked.column_kinds.items():
+            rules.check(f"column_kinds[{name!r}]", kind, [one_of(*KINDS)])
         loss_keys = _LOSS_KEYS.get(checked.loss, {}) if isinstance(checked.loss, str) else {}
         rules.check_keys("loss_params", checked.loss_params, loss_keys, "loss")
         keys = dict(

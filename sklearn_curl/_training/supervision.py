@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.frames import names_of
 from .._data.graph import Edges, Groups, SimilarityGraph
 from .._data.pairs import SimilarPairs, as_pairs
 from .._data.rows import Rows, as_rows, describe, is_frame, kind_of, spread_sample, squared_norms
@@ -127,9 +128,9 @@ def check_like_pairs(X: Rows, rows: Rows) -> None:
     """Refuse an ``X`` of another kind than the pairs' rows, and warn of another scale."""
     sample = spread_sample(rows, 1000)
     if is_frame(X) and is_frame(sample):
-        if list(X.columns) != list(sample.columns):
+        if names_of(X) != names_of(sample):
             raise ValueError(
-                f"X has the columns {list(X.columns)}, but the pairs have {list(sample.columns)}. "
+                f"X has the columns {names_of(X)}, but the pairs have {names_of(sample)}. "
                 f"{_EARLIER_STEPS}"
             )
     elif describe(X) != describe(rows):

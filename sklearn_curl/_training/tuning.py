@@ -48,7 +48,9 @@ def tune(data: TrainingData) -> tuple[Hyperparameters, list[dict[str, Any]]]:
     """Return the settings for the final training, and a record of the trials."""
     parameters = data.parameters
     has_choice = is_auto(parameters.preprocessor) and not input_for(parameters.encoder).word_order
-    texts: list[Any] = text_choices(data.supervision.rows) if has_choice else []
+    texts: list[Any] = (
+        text_choices(data.supervision.rows, parameters.column_kinds) if has_choice else []
+    )
     text = texts[0] if texts else None
     recipe = data.recipes(text)[0]
     hyper = guess(data, text, recipe)
@@ -98,7 +100,7 @@ class _Search:
             )
             if not self._climb("temperature", lower[::-1]):
                 self._climb("temperature", higher)
-        self._climb("text", other_texts)
+        self._climb("text", other_texts if self._is_sparse else [])
         final = replace(
             self.best, batch_size=self.planned.batch_size, max_epochs=self.planned.max_epochs
         )

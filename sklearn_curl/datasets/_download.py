@@ -1,10 +1,9 @@
 """Download and unpack an archive so that its folder appears whole or not at all."""
 
 import gzip
-import hashlib
 import shutil
+import sys
 import tarfile
-import time
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,15 +13,11 @@ from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
-from urllib.error import HTTPError
-from urllib.request import urlopen
 
-from sklearn.datasets import get_data_home
+from sklearn.datasets import fetch_file, get_data_home
 from sklearn.utils import check_scalar
-from tqdm import tqdm
 
-_TIMEOUT_SECONDS = 60
-_MAX_BYTES = 2**31  # for an archive and for its content: ten times what any of ours needs
+_MAX_BYTES = 2**31  # of an archive's content: ten times what any of ours needs
 
 T = TypeVar("T")
 
@@ -67,10 +62,12 @@ def fetch(
     if not download_if_missing:
         raise OSError(f"{folder} does not exist. Set download_if_missing=True, or {by_hand}")
     home.mkdir(parents=True, exist_ok=True)
+    if verbose:
+        print(f"Downloading {archive.url} to {folder}", file=sys.stderr)
     with TemporaryDirectory(prefix=f".{archive.folder}-", dir=home) as scratch:
         packed = Path(scratch, "archive.tar.gz")
         try:
-            _download_with_retries(archive, packed, n_retries, delay, verbose)
+            fetch_file(archive.url, scratch, packed.name, archive.sha256, n_retries, delay)
             unpacked = _unpack(packed, Path(scratch, "content"))
             result = read(unpacked)
         except (OSError, ValueError, HTTPException) as error:
@@ -83,42 +80,6 @@ def fetch(
             if not folder.is_dir():  # Otherwise another process finished first.
                 raise
     return result
-
-
-def _download_with_retries(
-    archive: Archive, path: Path, n_retries: int, delay: float, verbose: bool
-) -> None:
-    for retries_left in range(n_retries, -1, -1):
-        try:
-            _download(archive, path, verbose)
-            return
-        except HTTPError as error:
-            error.close()
-            if not retries_left or (error.code < 500 and error.code not in (408, 429)):
-                raise
-        except (OSError, HTTPException):
-            if not retries_left:
-                raise
-        time.sleep(delay)
-
-
-def _download(archive: Archive, path: Path, verbose: bool) -> None:
-    digest = hashlib.sha256()
-    with urlopen(archive.url, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
-        size = response.length
-        with tqdm(
-            desc=archive.folder, total=size, unit="B", unit_scale=True, disable=not verbose
-        ) as bar:
-            while block := response.read(2**16):
-                file.write(block)
-                digest.update(block)
-                bar.update(len(block))
-                if file.tell() > _MAX_BYTES:
-                    raise ValueError(f"the download exceeds {_MAX_BYTES} bytes")
-        if size is not None and file.tell() != size:
-            raise OSError(f"the download stopped after {file.tell()} of {size} bytes")
-    if archive.sha256 not in (None, digest.hexdigest()):
-        raise OSError(f"the download's SHA-256 is {digest.hexdigest()}, not {archive.sha256}")
 
 
 def _unpack(packed: Path, destination: Path) -> Path:

@@ -58,7 +58,7 @@ def fetch_wiki3029(
     delay : float, default=1.0
         The seconds between tries.
     verbose : bool, default=True
-        Whether a download shows a progress bar.
+        Whether to say that a download has started.
 
     Returns
     -------
@@ -114,7 +114,7 @@ def fetch_cifar100(
     delay : float, default=1.0
         The seconds between tries.
     verbose : bool, default=True
-        Whether a download shows a progress bar.
+        Whether to say that a download has started.
 
     Returns
     -------
@@ -173,7 +173,7 @@ def fetch_imdb(
     delay : float, default=1.0
         The seconds between tries.
     verbose : bool, default=True
-        Whether a download shows a progress bar.
+        Whether to say that a download has started.
 
     Returns
     -------

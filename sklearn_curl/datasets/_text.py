@@ -1,6 +1,6 @@
 """Read a folder of text files, a file a group and a line a row."""
 
-import codecs
+import json
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -11,14 +11,6 @@ from pathlib import Path
 import numpy as np
 from sklearn.utils import Bunch
 
-# The little-endian mark of UTF-32 begins with that of UTF-16, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 # Not str.splitlines, which also breaks at form feeds and Unicode separators inside a row.
 _LINE_END = re.compile(r"\r\n?|\n")
 _NO_BREAK_SPACE = re.compile(r"[\u00a0\u2007\u202f]")
@@ -103,8 +95,8 @@ def read_groups(paths: Iterable[Path], encoding: str | None = None) -> Bunch:
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Decode a file by its byte-order mark, else by `encoding`, else as UTF-8 or UTF-16."""
     raw = path.read_bytes()
-    marked = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), None)
-    encoding = marked or encoding or _unmarked_encoding(raw)
+    found = json.detect_encoding(raw)  # Unicode's encodings, by their marks or their zero bytes
+    encoding = found if not encoding or found in ("utf-8-sig", "utf-16", "utf-32") else encoding
     try:
         text = raw.decode(encoding)
     except LookupError as error:
@@ -123,12 +115,3 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         )
     # Files that were joined have marks in the middle, and DOS tools end a file with Ctrl-Z.
     return text.replace("\ufeff", "").removesuffix("\x1a")
-
-
-def _unmarked_encoding(raw: bytes) -> str:
-    """Recognise UTF-16 in Latin script, in which nearly every other byte is zero."""
-    if b"\0" in raw:
-        for encoding, high_bytes in [("utf-16-le", raw[1::2]), ("utf-16-be", raw[::2])]:
-            if high_bytes.count(0) > len(high_bytes) / 2:
-                return encoding
-    return "utf-8"

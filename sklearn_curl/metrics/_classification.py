@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, check_scalar
 
 from .._data.labels import check_labels, check_same_kind, check_weights, row_chunks
+from .._data.rows import as_numbers
 
 
 def avg_k_score(
@@ -126,7 +127,9 @@ class Ranks:
     ) -> Self:
         """Rank within scores that are already computed."""
         y = check_labels(y_true, "y_true")
-        table = check_array(y_score, ensure_2d=False, ensure_all_finite=False, input_name="y_score")
+        table = check_array(
+            as_numbers(y_score), ensure_2d=False, ensure_all_finite=False, input_name="y_score"
+        )
         if len(table) != len(y):
             raise ValueError(f"y_score has {len(table)} rows, but y_true has {len(y)}.")
         if table.ndim == 1:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_array, check_scalar
 
+from .._data.rows import as_numbers
+
 
 def check_count(value: int, name: str, *, at_least: int = 1) -> None:
     check_scalar(value, name, Integral, min_val=at_least)
@@ -31,7 +33,7 @@ def check_delta(delta: float) -> None:
 def check_embeddings(Z: ArrayLike, *, name: str = "Z", accept_sparse: bool = False) -> Any:
     """Return finite float32 or float64 rows, without a copy if they already are."""
     rows: Any = check_array(
-        Z,
+        as_numbers(Z),
         dtype=[np.float64, np.float32],
         accept_sparse="csr" if accept_sparse else False,
         ensure_all_finite=False,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
-from .._data.rows import squared_norms
+from .._data.rows import as_numbers, squared_norms
 from ._checks import check_count, check_delta, check_positive
 from ._losses import SLOPE, chance_loss
 
@@ -156,7 +156,7 @@ def linear_generalization_bound(
     check_count(n_components, "n_components")
     check_count(n_negatives, "n_negatives")
     check_positive(weight_norm, "weight_norm")
-    rows = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
+    rows = check_array(as_numbers(X), accept_sparse="csr", dtype=np.float64, input_name="X")
     norms = np.sqrt(squared_norms(rows))
     if len(norms) < n_negatives + 2:
         raise ValueError(

@@ -6,7 +6,7 @@ from scipy.linalg import eigvalsh
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from .._data.graph import offsets_of
-from .._data.labels import check_weights
+from .._data.labels import as_labels, check_weights
 from ._checks import check_embeddings
 
 
@@ -27,7 +27,9 @@ class Population:
 
     def __init__(self, Z: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         self.Z: NDArray = check_embeddings(Z)
-        labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+        labels = column_or_1d(
+            check_array(as_labels(y, "y"), ensure_2d=False, dtype=None, input_name="y")
+        )
         mass = check_weights(sample_weight, len(self.Z))
         check_consistent_length(self.Z, labels, mass)
 

@@ -133,29 +133,28 @@ def test_nothing_is_requested_or_written_without_need(server, tmp_path):
 
 
 @pytest.mark.parametrize("verbose", [False, True])
-def test_the_progress_bar_follows_verbose(tmp_path, capsys, verbose):
+def test_verbose_says_that_a_download_starts(tmp_path, capsys, verbose):
     fetch_wiki3029(data_home=tmp_path, verbose=verbose)
-    assert ("100%" in capsys.readouterr().err) == verbose
+    assert ("Downloading" in capsys.readouterr().err) == verbose
 
 
-@pytest.mark.parametrize("fault", [503, 429, "hang up", "cut", "garble"])
+@pytest.mark.parametrize("fault", [503, 429, "cut"])
 def test_passing_faults_are_retried(server, tmp_path, fault):
-    server.publish(pack(WIKI), checksum=fault == "garble")
     server.faults = [fault, fault]
-    assert len(fetch_wiki3029(data_home=tmp_path, n_retries=2, **QUIET).data) == 4
+    with pytest.warns(UserWarning, match="Retry"):
+        assert len(fetch_wiki3029(data_home=tmp_path, n_retries=2, **QUIET).data) == 4
     assert server.n_requests == 3
 
 
 @pytest.mark.parametrize(
-    ("fault", "n_requests", "message"),
-    [(404, 1, "404"), (500, 2, "500"), ("cut", 2, "stopped after 20"), ("garble", 2, "SHA-256")],
+    ("fault", "message"),
+    [(404, "404"), ("hang up", "closed"), ("cut", "only 20"), ("garble", "SHA256")],
 )
-def test_lasting_faults_leave_nothing_behind(server, tmp_path, fault, n_requests, message):
+def test_lasting_faults_leave_nothing_behind(server, tmp_path, fault, message):
     server.publish(pack(WIKI))
-    server.faults = [fault] * 5
+    server.faults = [fault]
     with pytest.raises(OSError, match=f"{message}.*unpack http"):
-        fetch_wiki3029(data_home=tmp_path, n_retries=1, **QUIET)
-    assert server.n_requests == n_requests
+        fetch_wiki3029(data_home=tmp_path, n_retries=0, **QUIET)
     assert not any(tmp_path.iterdir())
 
 
@@ -167,7 +166,6 @@ def test_lasting_faults_leave_nothing_behind(server, tmp_path, fault, n_requests
         (lambda home: pack(WIKI, link=tarfile.SYMTYPE), "not a plain file"),
         (lambda home: pack(WIKI, link=tarfile.LNKTYPE), "not a plain file"),
         (lambda home: pack({**WIKI, "any/large": bytes(20_000)}), "content exceeds"),
-        (lambda home: bytes(20_000), "download exceeds"),
         (lambda home: b"<html>Moved</html>", "not a sound"),
         (lambda home: pack(WIKI)[:-8] + bytes(8), "not a sound"),
         (lambda home: pack({"any/a.txt": b"a\nb\n"}), "1 text files, not 2"),

@@ -129,7 +129,6 @@ def test_bad_data(fitted, rows, arguments, message):
     ("rows", "message"),
     [
         (FRAME[["b", "a"]], "same order"),
-        (FRAME.assign(b="text"), "must hold numbers"),
         (FRAME.assign(b=np.inf), "infinity"),
         (["text"], "fitted on vectors"),
         (PAIRS, "pairs=pairs"),
@@ -139,6 +138,11 @@ def test_bad_data(fitted, rows, arguments, message):
 def test_bad_rows_to_transform(fitted, rows, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fitted.transform(rows)
+
+
+def test_text_in_a_column_of_numbers_is_shown(fitted):
+    with pytest.warns(UserWarning, match="Column 'b' is read as numbers, but 'text'"):
+        fitted.transform(FRAME.assign(b="text"))
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def main():
     assert "BoundRecorder needs torch" in error_of(getattr, sklearn_curl.plotting, "BoundRecorder")
     for name in ("encoders", "losses"):
         assert f"{name} needs torch" in error_of(getattr, sklearn_curl, name)
-    for name in ("metrics", "theory"):
+    for name in ("datasets", "metrics", "theory"):
         assert getattr(sklearn_curl, name).__all__
     print(f"{n_served} models predict without torch.")
 

@@ -1,15 +1,14 @@
-"""The built-in features for text and tables, against scikit-learn's and by hand."""
+"""The built-in features for text, against scikit-learn's and by hand."""
 
-import datetime
+import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from sklearn_curl._data.rows import as_rows
-from sklearn_curl._preprocessing.table import Table, plan_columns
-from sklearn_curl._preprocessing.text import Subwords, Words
+from sklearn_curl._preprocessing.splitting import split
+from sklearn_curl._preprocessing.text import Subwords, Words, WordSequences
 
 
 def gram(matrix):
@@ -28,7 +27,7 @@ def test_words_and_phrases_are_scikit_learns_tf_idf():
 
 def test_an_unknown_word_still_matches_itself():
     step, _ = Words.fit_read(as_rows(["red shoe", "blue shoe"]))
-    similarity = gram(step.read(as_rows(["zx81", "ZX81!", "c64", "", "?"])).matrix)
+    similarity = gram(step.read(as_rows(["zx81", "ZX81.", "c64", "", ","])).matrix)
     np.testing.assert_allclose(similarity[0], [1, 1, 0, 0, 0], atol=1e-6)
 
 
@@ -44,36 +43,45 @@ def test_texts_without_words_are_refused():
         Words.fit_read(as_rows(["", "...", None]))
 
 
-def test_the_kind_of_each_column():
-    columns = {
-        "number": [
-            [1.5, None] * 10,
-            [f"{i}.5" for i in range(19)] + ["3 gbp"],
-            pd.Series([1, None] * 10, dtype=object),
-            [datetime.date(2020, 1, i + 1) for i in range(20)],
-        ],
-        "category": [["A+", "A-"] * 10, pd.Categorical([1, 2] * 10)],
-        "text": [[f"item {i}" for i in range(20)], [str(10_000 + i) for i in range(20)]],
-    }
-    frame = pd.DataFrame(dict(enumerate(c for some in columns.values() for c in some)))
-    expected = [kind for kind, some in columns.items() for _ in some]
-    assert [plan["kind"] for plan in plan_columns(frame)] == expected
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("C++, C# and F#.", ["c++", "c#", "and", "f#"]),
+        (
+            "type AB- or O+; pre- and post-op",
+            ["type", "ab-", "or", "o+", "pre", "and", "post", "op"],
+        ),
+        ("-5.25 to \u22123, pages 3-5", ["-5.25", "to", "-3", "pages", "3", "5"]),
+        ("ok :) no :-( 5% < $9?", ["ok", ":)", "no", ":-(", "5", "%", "<", "$", "9", "?"]),
+        ("a \u2260 b \u2b50 \u20ac", ["a", "\u2260", "b", "\u2b50", "\u20ac"]),
+        ("\U0001f1e9\U0001f1ea \u2764\ufe0f", ["\U0001f1e9\U0001f1ea", "\u2764"]),
+        ("Ver\u00adsi\u200bche\u200drung Caf\u00e9", ["versicherung", "cafe"]),
+        ("KX-TG1034 a4/b", ["kx", "tg1034", "a4", "b", "kxtg1034", "a4b"]),
+    ],
+)
+def test_signs_that_carry_meaning_are_kept_and_invisible_marks_are_not(text, words):
+    assert list(split(text)) == words
 
 
-def test_a_column_may_change_dtype_after_fit():
-    frame = pd.DataFrame(
-        {
-            "name": [f"item {i}" for i in range(20)],
-            "code": pd.Categorical([1, 2] * 10),
-            "size": range(20),
-        }
-    )
-    step, features = Table.fit_read(frame, Words)
-    later = step.read(frame.astype({"code": float, "size": str}))
-    assert (later.matrix != features.matrix).nnz == 0
+def test_ascii_is_split_alike_on_its_own_and_beside_other_letters():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        text = "".join(rng.choice([*"aBd19 -+#.:;()/$?"], 12))
+        assert sorted([*split(text), "\u00f8"]) == sorted(split(f"{text} \u00f8"))
 
 
-@pytest.mark.parametrize("cell", [[1, 2], np.ones(2), 1j])
-def test_a_cell_must_hold_one_real_value(cell):
-    with pytest.raises(TypeError, match="Column 'odd' holds"):
-        plan_columns(pd.DataFrame({"odd": [cell, cell]}))
+def test_one_huge_word_costs_about_its_length_and_is_read_whole():
+    step, _ = Subwords.fit_read(as_rows(["a b", "c d"]))
+    for letter in "x\u00f8":
+        texts = as_rows([letter * 200_000 + "a"])
+        tracemalloc.start()
+        step.read(texts)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 20 * len(texts[0].encode())
+    assert gram(step.read(as_rows(["x" * 999 + "a", "x" * 999 + "b"])).matrix)[0, 1] == 0
+
+
+def test_the_gru_says_that_it_cuts_long_texts():
+    with pytest.warns(UserWarning, match="first 256 words"):
+        WordSequences.fit_read(as_rows(["word " * 257]))

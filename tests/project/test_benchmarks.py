@@ -53,7 +53,7 @@ def test_pipeline(quick):
 
 
 def test_serving(quick):
-    rows = quick("serving", "--tasks", "banking77").set_index("cost")
+    rows = quick("serving", "--tasks", "one string", "import", "banking77").set_index("cost")
     assert rows["ratio"].notna().sum() == 2
     assert rows.loc["banking77", "MB, auto"] < rows.loc["banking77", "MB, exact"]
 
@@ -121,6 +121,10 @@ def test_matching(quick):
 def test_small_data(quick):
     rows = quick("small_data", "--kinds", "vectors", "table", "text", "--groups", "20")
     assert (rows["default"] - rows["input"]).mean() > -3
+
+
+def test_inputs(quick):
+    assert quick("inputs")["ratio"][1] < 20
 
 
 def test_calibration_error_of_a_known_case():

@@ -111,7 +111,13 @@ def test_only_declared_dependencies_are_imported():
     extras = PROJECT["optional-dependencies"]
     declared = names_of(PROJECT["dependencies"] + extras["plot"] + extras["pretrained"])
     declared = {name.replace("-", "_") for name in declared}
-    allowed = declared | {"sklearn", "sklearn_curl", "PIL", "filelock"}  # torch requires filelock
+    allowed = declared | {
+        "sklearn",
+        "sklearn_curl",
+        "PIL",
+        "dateutil",
+        "filelock",
+    }  # torch requires filelock
     imported = {name.split(".")[0] for names in IMPORTS.values() for name in names}
     assert imported - set(sys.stdlib_module_names) - allowed == set()
 

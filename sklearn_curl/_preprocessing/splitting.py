@@ -1,0 +1,84 @@
+"""Splitting a text into words. A saved model names its splitter by number, so none may change."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Chinese
+_MARKS = "\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # vowel signs, which \w omits
+_LETTERS = f"(?:[^\\W_{_UNSPACED}]++|[{_MARKS}]++)++"
+
+
+def _pattern(letters: str, symbols: str) -> str:
+    return "|".join(
+        [
+            r"[a-z]{1,2}-(?![\w-])",  # a grade or a blood type
+            # a word, with the sign and the decimals of a number, or the signs of C++ and C#
+            rf"(?:(?<![\w)-])[-+](?=\d))?{letters}(?:(?<=\d)\.\d++)?(?:[+#]{{1,3}}(?!\w))?",
+            r"[:;]-?[()]|:[dp](?!\w)",  # a smiley
+            symbols,
+        ]
+    )
+
+
+_SIGNS = "[!#$%&*+<=>?@^~]"
+_ASCII_TOKEN = re.compile(_pattern("[a-z0-9]++", _SIGNS), re.ASCII)
+# Other scripts' currencies, arrows, mathematics and pictures; then flags, and emoji
+_SYMBOLS = "\u00a2-\u00a9\u00ac\u00ae\u00b0\u00b1\u00d7\u00f7\u2030\u20a0-\u20cf\u2100-\u2bff"
+_OTHERS = f"{_SIGNS}|[\U0001f1e6-\U0001f1ff]{{2}}|[{_SYMBOLS}\U0001f000-\U0001faff]"
+_TOKEN = re.compile(f"([{_UNSPACED}]++)|({_pattern(_LETTERS, _OTHERS)})")
+# Accents, but not the stroke that negates a sign; then soft hyphens, joiners and their like
+_UNSEEN = re.compile(
+    "[\u0300-\u0337\u0339-\u036f\u00ad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
+)
+_DASHES = re.compile("[\u2010-\u2013\u2212]")
+_COMPOUND = re.compile(r"(?<![a-z0-9])[a-z0-9]++(?:[-/.][a-z0-9]++)++")
+_HAS_MODEL_NUMBER = re.compile(r"\d(?:[a-z]*+[-/.][a-z0-9]|(?<=[-/.a-z]\d))")
+
+
+def split(text: str) -> Iterable[str]:
+    """Give the words and the signs that carry meaning, without case or accents."""
+    words: Iterable[str]
+    if text.isascii():
+        text = text.lower()
+        words = _ASCII_TOKEN.findall(text)
+    else:
+        text = _DASHES.sub("-", _folded(text, _UNSEEN))
+        words = _words(_TOKEN, text)
+    return chain(words, _model_numbers(text)) if _HAS_MODEL_NUMBER.search(text) else words
+
+
+def _model_numbers(text: str) -> Iterator[str]:
+    """Give "kx-tg1034" as one word too, since others write "kxtg1034"."""
+    for compound in _COMPOUND.findall(text):
+        joined = re.sub("[-/.]", "", compound)
+        if not (joined.isalpha() or joined.isdigit()):
+            yield joined
+
+
+def _folded(text: str, dropped: re.Pattern[str]) -> str:
+    plain = dropped.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", plain)
+
+
+def _words(token: re.Pattern[str], text: str) -> Iterator[str]:
+    """Scripts written without spaces give each character and each pair of adjacent characters."""
+    for run, word in token.findall(text):
+        if word:
+            yield word
+        else:
+            yield from run
+            yield from map(str.__add__, run, islice(run, 1, None))
+
+
+_FIRST_TOKEN = re.compile(f"([{_UNSPACED}]+)|({_LETTERS}|[\u2600-\u27bf\U0001f300-\U0001faff])")
+_ACCENT = re.compile("[\u0300-\u036f]")
+
+
+def _split_without_signs(text: str) -> Iterable[str]:
+    return _words(_FIRST_TOKEN, _folded(text, _ACCENT))
+
+
+SPLITTERS: dict[int, Callable[[str], Iterable[str]]] = {1: _split_without_signs, 2: split}
+LATEST = 2

@@ -1,0 +1,68 @@
+"""How release 0.1 read DataFrames. It serves the models that were saved then, and no new one."""
+
+import re
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._data import frames
+from .._data.rows import Rows, as_objects, is_missing, whole
+from .cells import read_date
+from .features import DenseFeatures, SparseFeatures
+from .numbers import Scaler
+from .table import between_knots
+from .text import Words, side_by_side
+
+_LEADING_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+
+
+def _as_string(cell: Any) -> str:
+    if isinstance(cell, float) and cell.is_integer():  # one missing cell makes floats of integers
+        cell = int(cell)
+    return "" if cell is None else str(cell)
+
+
+def _as_number(cell: Any) -> float:
+    if isinstance(cell, date):
+        return read_date(cell).first  # type: ignore[return-value]
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    if isinstance(cell, str):  # "12.5 gbp" is 12.5, and "n/a" is missing
+        found = _LEADING_NUMBER.match(cell)
+        return float(found[0]) if found else np.nan
+    return np.nan if cell is None else float(cell)
+
+
+@dataclass
+class TableOfFormat1:
+    """With text, sparse TF-IDF beside the other columns. Without, dense standardised columns."""
+
+    columns: list[dict[str, Any]]
+    step: Words | Scaler
+
+    def read(self, rows: Rows) -> DenseFeatures | SparseFeatures:
+        frame, texts, sides = whole(rows), [], []
+        for position, plan in enumerate(self.columns):
+            cells = as_objects(frames.cells_of(frame, position))
+            cells[is_missing(cells)] = None
+            if plan["kind"] == "text":
+                texts.append(map(_as_string, cells))
+            else:
+                sides.append(self._encode(cells, plan).astype(np.float32))
+        if isinstance(self.step, Scaler):
+            return self.step.read(np.hstack(sides))
+        words = self.step.read(as_objects(list(map(" ".join, zip(*texts, strict=True))))).matrix
+        return SparseFeatures(side_by_side([words, *(sparse.csr_array(0.25 * s) for s in sides)]))
+
+    def _encode(self, cells: np.ndarray, plan: dict[str, Any]) -> np.ndarray:
+        if plan["kind"] == "category":
+            return as_objects(list(map(_as_string, cells)))[:, None] == as_objects(plan["levels"])
+        numbers = np.fromiter(map(_as_number, cells), np.float64, len(cells))
+        if np.isinf(numbers).any():
+            raise ValueError("X contains infinity. Replace it, with NaN if unknown.")
+        if isinstance(self.step, Scaler):
+            return np.nan_to_num((numbers[:, None] - plan["center"]) / plan["spread"])
+        return between_knots(numbers, plan["knots"])
