@@ -15,13 +15,15 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.common import Results, data_folder, parser, timed
 from benchmarks.tasks import TASKS, banking77
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier
+from sklearn_curl._preprocessing.features import usage_of
 
 
-def rounded(exact):
+def rounded(exact, X):
     """What ``weight_bits="auto"`` makes of the same training, without training again."""
     embedder = copy.copy(exact)
     model = embedder._fit.model
-    embedder._fit.model = replace(model, encoder=model.encoder.rounded("weight", "auto"))
+    usage = usage_of(model.preprocessor.read(X))
+    embedder._fit.model = replace(model, encoder=model.encoder.rounded("weight", "auto", usage))
     return embedder
 
 
@@ -30,7 +32,7 @@ def rounding(folder, task):
     data = load(folder)
     exact = ContrastiveEmbedder(weight_bits=32, random_state=0).fit(data.X, groups=data.groups)
     row = {}
-    for name, embedder in [("exact", exact), ("auto", rounded(exact))]:
+    for name, embedder in [("exact", exact), ("auto", rounded(exact, data.X))]:
         steps = [embedder]
         if data.X_train is not None:
             some = slice(None, None, 1 + len(data.X_train) // 20_000)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,8 +15,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ._data.labels import check_weights
 from ._data.pairs import SimilarPairs
 from ._data.rows import Rows, as_rows
+from ._data.seen_rows import SeenRows
 from ._inference import embed, module_of
 from ._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
 from ._model.format import Record, pack, unpack
@@ -26,6 +29,7 @@ from ._training.supervision import (
     warn_if_guessed,
     warn_if_marks,
 )
+from ._utils.callbacks import copy_callbacks
 from ._utils.dependencies import require
 from ._utils.warnings import NothingLearnedWarning
 
@@ -116,7 +120,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     validation_fraction : float, default=0.1
         Share of the groups held out, up to about 8192 rows. 0 turns off tuning and early stopping.
     device : str or torch.device, default="auto"
-        "auto" is CUDA, then MPS, then the CPU.
+        "auto" is CUDA if there is one, and else the CPU.
     memory : str, path or joblib.Memory, default=None
         Caches fits by their training data and parameters, so that the folds of a search share
         one training on ``pairs``. Needs an integer ``random_state``.
@@ -124,7 +128,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         A folder that gets the state after each epoch. `fit` resumes from it when the data and
         the parameters match.
     callbacks : list of skorch callbacks, default=None
-        They are copied, and run in the final training: not in trials, nor on a cache hit.
+        They run in the final training: not in trials, nor on a cache hit. They are copied, but
+        what they write to, such as a ``SummaryWriter``, is shared.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted preprocessor, weights and optimiser.
     random_state : int, RandomState or None, default=None
@@ -187,7 +192,11 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     __metadata_request__fit: ClassVar = {"groups": True, "pairs": True}
     __metadata_request__partial_fit: ClassVar = {"groups": True, "pairs": True}
     __metadata_request__score: ClassVar = {"groups": True}
-    _fit_attributes = ("_fit", *(f"{name}_" for name in (*_HYPERPARAMETERS, *_RECORDS, *_OUTPUT)))
+    _fit_attributes = (
+        "_fit",
+        "_structure",
+        *(f"{name}_" for name in (*_HYPERPARAMETERS, *_RECORDS, *_OUTPUT)),
+    )
 
     n_components_: int
 
@@ -359,7 +368,14 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         with unchanged_on_error(self):
             return self.fit(X, y, **fit_params).transform(X)
 
-    def score(self, X: Any, y: Any = None, *, groups: ArrayLike | None = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
         """Return the mean reciprocal rank of each row's partner among 100 seeded candidates.
 
         It needs no labels and, unlike the loss, can be compared across settings. With fewer
@@ -373,6 +389,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
             Ignored, unless ``similarity="y"``.
         groups : array-like of shape (n_samples,), default=None
             Rows of ``X`` with the same id are similar.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much the rank of each row's partner counts.
 
         Returns
         -------
@@ -385,7 +403,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         supervision = find_supervision(self.similarity, X, y, groups, None, "score")
         rows = self._checked(supervision.rows)
         warn_if_guessed(self.similarity, supervision, "score")
-        return training.score(self._fit, parameters, supervision, rows, self.device)
+        weights = None if sample_weight is None else check_weights(sample_weight, rows.shape[0])
+        return training.score(self._fit, parameters, supervision, rows, self.device, weights)
 
     @property
     def encoder_(self) -> nn.Module:
@@ -396,6 +415,20 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    @property
+    def _seen_rows(self) -> SeenRows:
+        return self._fit.seen
+
+    def __sklearn_clone__(self) -> Self:
+        """A deep copy would cut the callbacks off from their writers."""
+        if not isinstance(self.callbacks, list | tuple):
+            return super().__sklearn_clone__()
+        bare = _snapshot(self)
+        bare.callbacks = None
+        twin = bare.__sklearn_clone__()
+        twin.callbacks = copy_callbacks(self.callbacks)
+        return twin
 
     def _checked(self, rows: Rows) -> Rows:
         rows = self._fit.model.preprocessor.conform(rows)
@@ -423,6 +456,13 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
 
     def _keep(self, result: FitResult) -> None:
         self._fit = result
+        self._structure = {  # what built the model, to compare with if training goes on
+            "encoder": self.encoder,
+            **{
+                name: _snapshot(getattr(self, name))
+                for name in ("encoder_params", "preprocessor", "column_kinds")
+            },
+        }
         for name in _RECORDS:
             setattr(self, f"{name}_", getattr(result, name))
         self.n_components_ = result.model.width
@@ -454,6 +494,15 @@ def _training(method: str) -> Any:
     from ._training import entry
 
     return entry
+
+
+def _snapshot(value: Any) -> Any:
+    """A shallow copy, which ``set_params`` on the original does not reach."""
+    if not hasattr(value, "get_params"):
+        return copy.copy(value) if isinstance(value, dict) else value
+    twin = object.__new__(type(value))
+    vars(twin).update(vars(value))
+    return twin
 
 
 def _refuse_pairs(X: object) -> None:

@@ -85,13 +85,21 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
     """
 
     __module__ = "sklearn_curl"
-    _fit_attributes = ("classes_", "means_", "class_count_", "scale_", "_scale_precision")
+    _fit_attributes = (
+        "classes_",
+        "means_",
+        "class_count_",
+        "scale_",
+        "_scale_precision",
+        "_scaled_for",
+    )
 
     classes_: NDArray
     means_: Matrix
     class_count_: NDArray
     scale_: float
     _scale_precision: float
+    _scaled_for: str
 
     def __init__(
         self,
@@ -216,6 +224,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
             In the order of `classes_`.
         """
         X = self._check_rows(X)
+        self._check_metric()
         shifted = (s - s.max(axis=1, keepdims=True) for s in self._scores(X, self.metric))
         return stack_chunks((softmax(self.scale_ * s, axis=1) for s in shifted), X.shape[0])
 
@@ -283,7 +292,8 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         if first:
             self.classes_, self.class_count_ = y[:0].copy(), np.zeros(0)
             self.means_ = sparse.csr_array((0, X.shape[1]))
-            self.scale_, self._scale_precision = 1.0, 0.0
+            self.scale_, self._scale_precision, self._scaled_for = 1.0, 0.0, self.metric
+        self._check_metric()
         check_same_kind(y, self.classes_)
         self._update_means(X, y, weights, rows)
         self._update_scale(X, y, weights, rows)
@@ -339,6 +349,13 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         elif not self._scale_precision:
             self.scale_ = 1 / (float(scores.std(axis=1).mean()) or 1.0)
 
+    def _check_metric(self) -> None:
+        if self.metric != self._scaled_for:
+            raise ValueError(
+                f"metric={self.metric!r}, but the probabilities were fitted for "
+                f"{self._scaled_for!r}. Call fit again."
+            )
+
     def _check_rows(self, X: ArrayLike) -> Matrix:
         check_is_fitted(self)
         return validate_data(self, as_numbers(X), reset=False, **_INPUT)
@@ -363,6 +380,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
             "classes": self.classes_,
             "means": (means.data, means.indices, means.indptr) if sparse.issparse(means) else means,
             "class_count": self.class_count_,
+            "metric": self._scaled_for,
             "scale": self.scale_,
             "scale_precision": self._scale_precision,
         }
@@ -370,7 +388,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
     def _load_fit(self, record: Record) -> None:
         self.classes_, self.class_count_ = record["classes"], record["class_count"]
         self.scale_, self._scale_precision = record["scale"], record["scale_precision"]
-        self.means_ = record["means"]
+        self.means_, self._scaled_for = record["means"], record["metric"]
         if isinstance(self.means_, tuple):
             shape = len(self.classes_), self.n_features_in_
             self.means_ = sparse.csr_array(self.means_, shape=shape)

@@ -4,7 +4,7 @@ import os
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import TransformerMixin
+from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 
 from ._data.frames import cells_of
@@ -130,6 +130,11 @@ class Pretrained(TransformerMixin, LastingEstimator):
             "pretrained0", "pretrained1" and so on.
         """
         return np.array([f"pretrained{i}" for i in range(self._load().width)], dtype=object)
+
+    def _cache_key(self) -> list[Any]:
+        """What decides the vectors. A branch or a folder may change under its name."""
+        is_fixed = vars(self).get("_resolved_for") == self._identity()
+        return [os.fspath(self.model), (self if is_fixed else clone(self).fit()).revision_]
 
     def _identity(self) -> list[str | None]:
         return [os.fspath(self.model), self.revision]

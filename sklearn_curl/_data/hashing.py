@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import joblib
@@ -9,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from . import frames
+from .pictures import names_pictures
 from .rows import Rows, chunks, describe, is_frame, is_pil_image, is_tensor, to_numpy
 
 
@@ -56,10 +58,21 @@ def row_digests(rows: Rows) -> np.ndarray:
     return np.fromiter(digests, "S8", rows.shape[0]).view("<u8")
 
 
+def _stamp(path: Any) -> tuple[int, int] | None:
+    try:
+        status = Path(path).expanduser().stat()
+    except (OSError, TypeError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
 def hash_rows(rows: Rows) -> str:
     """Hash the rows in bounded memory."""
     digest = hashlib.sha256(describe(rows).encode())
+    are_files = names_pictures(rows)
     for chunk in chunks(rows):
+        if are_files:  # a picture may be replaced under its name
+            digest.update(ascii([_stamp(path) for path in chunk.tolist()]).encode())
         if sparse.issparse(chunk):
             digest.update(joblib.hash([chunk.data, chunk.indices, chunk.indptr]).encode())
         elif is_frame(chunk) or chunk.dtype.kind in "OUST":

@@ -51,10 +51,13 @@ class BranchBuilder:
         """The pretrained vectors of these rows, through the cache."""
         if self.memory is None:
             return pretrained_vectors(pretrained, rows)
-        from .._training.storage import cached_call
+        from .._training.distributed import ProcessGroup
+        from .._training.storage import cached, key_of
 
-        key = [pretrained.transformer, hash_rows(rows)]
-        return cached_call(self.memory, key, lambda: pretrained_vectors(pretrained, rows))
+        key = key_of([pretrained.transformer, hash_rows(rows)])
+        return cached(
+            self.memory, key, ProcessGroup(), lambda: pretrained_vectors(pretrained, rows)
+        )
 
     def fit(self, sources: dict[str, Rows], pairs: SimilarPairs | None) -> dict[str, Branch]:
         """Make a branch for each source. A pretrained model of pictures leaves pixels no say."""

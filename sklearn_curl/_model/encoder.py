@@ -27,17 +27,18 @@ class Encoder:
     module: Any = None
 
     @property
-    def bits(self) -> int:
+    def bits(self) -> int | str:
+        """The value of ``weight_bits`` that gives this precision. Only "auto" mixes two."""
         tables = (part for part in self.weights.values() if isinstance(part, RoundedTable))
-        return next((table.bits for table in tables), 32)
+        return next(("auto" if table.finer else table.bits for table in tables), 32)
 
-    def rounded(self, table: str, bits: int | str) -> Self:
-        """Round the weights of this name."""
+    def rounded(self, table: str, bits: int | str, usage: np.ndarray | None = None) -> Self:
+        """Round the weights of this name. Only "auto" spends more bits on the most used rows."""
         exact = self.weights[table]
-        bits = choose_bits(*exact.shape) if isinstance(bits, str) else bits
+        bits, usage = (choose_bits(*exact.shape), usage) if isinstance(bits, str) else (bits, None)
         if bits == 32:
             return self
-        return replace(self, weights={**self.weights, table: RoundedTable.of(exact, bits)})
+        return replace(self, weights={**self.weights, table: RoundedTable.of(exact, bits, usage)})
 
     def current_weights(self) -> Weights:
         return self.weights if self.module is None else weights_of(self.module)

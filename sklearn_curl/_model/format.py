@@ -8,6 +8,7 @@ from typing import Any
 from scipy import sparse
 
 from .._classification.views import FittedView, View
+from .._data.seen_rows import SeenRows
 from .._preprocessing.numbers import Channels, Scaler, SparseScaler, Unscaled
 from .._preprocessing.preprocessor import Preprocessor
 from .._preprocessing.table import Table
@@ -44,6 +45,7 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
             "found_signal",
             "leaks",
             "optimizer",
+            "seen",
             hyperparameters="hyper",
         ),
     ),
@@ -67,7 +69,11 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
     ),
     "kept_input": (KeptInput, _fields("share", "width")),
     "encoder": (Encoder, _fields("name", "arguments", "weights", "module")),
-    "rounded_table": (RoundedTable, _fields("codes", "scales", "bits", "width")),
+    "seen_rows": (SeenRows, _fields("filters")),
+    "rounded_table": (
+        RoundedTable,
+        _fields("codes", "scales", "bits", "width", "finer_rows", "finer"),
+    ),
     "preprocessor": (
         Preprocessor,
         _fields("row_shape", "transformer", "step", "are_embeddings", input="kind"),

@@ -14,6 +14,7 @@ def from_format_1(state: Record) -> Record:
     elif "means_" in other:
         names = ("classes_", "means_", "class_count_", "scale_", "_scale_precision")
         fitted = {name.strip("_"): other.pop(name) for name in names}
+        fitted["metric"] = other.get("metric", "dot")
     return {
         "parameters": {},
         "requests": state["requests"],
@@ -54,6 +55,7 @@ def _fit(old: Record, best_params: Record) -> Record:
         "best_params": best_params,
         "blends": [],
         "leaks": False,
+        "seen": {"type": "seen_rows", "filters": []},
         **{key: old[key] for key in kept},
     }
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .._data.seen_rows import SeenRows
 from .model import Model
 
 
@@ -35,3 +36,4 @@ class FitResult:
     found_signal: bool
     leaks: bool
     optimizer: dict[int, Any] | None
+    seen: SeenRows

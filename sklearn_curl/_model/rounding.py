@@ -10,6 +10,9 @@ from sklearn.utils import gen_batches
 # The spacing of a uniform grid that rounds a normal variable with the least squared error, in
 # standard deviations.
 _BEST_STEP = {8: 0.0308, 4: 0.3352, 2: 0.9957}
+# At 2 bits, this share of the rows gets 4: those that weigh most in the training rows. That takes
+# half as much room again, but the common terms carry most of every text.
+_FINER_SHARE = 1 / 4
 _PIECE = 2**17  # values that are worked on at once, so that they stay in the processor's cache
 
 
@@ -31,15 +34,19 @@ class RoundedTable:
     """A weight is ``(code - (2**bits - 1) / 2) * scale``, with a scale for each row.
 
     A row of ``codes`` has b bytes. Column j is in byte ``j % b``, from bit ``j // b * bits`` up.
+    The sorted ``finer_rows`` are read from the table ``finer`` instead.
     """
 
     codes: np.ndarray
     scales: np.ndarray
     bits: int
     width: int
+    finer_rows: np.ndarray | None = None
+    finer: "RoundedTable | None" = None
 
     @classmethod
-    def of(cls, weights: np.ndarray, bits: int) -> Self:
+    def of(cls, weights: np.ndarray, bits: int, usage: np.ndarray | None = None) -> Self:
+        """``usage`` says how much each row weighs in the data, so that 2 bits can spare some."""
         n_rows, width = weights.shape
         n_bytes = -(-width * bits // 8)
         codes, scales = np.zeros((n_rows, n_bytes), np.uint8), np.empty(n_rows, np.float32)
@@ -48,10 +55,24 @@ class RoundedTable:
             for plane, start in enumerate(range(0, width, n_bytes)):
                 part = levels[:, start : start + n_bytes]
                 codes[rows, : part.shape[1]] |= part * np.uint8(2 ** (plane * bits))
-        return cls(codes, scales, bits, width)
+        if bits > 2 or usage is None:
+            return cls(codes, scales, bits, width)
+        finer = np.sort(np.argsort(-usage * scales**2)[: 1 + int(_FINER_SHARE * n_rows)])
+        return cls(codes, scales, bits, width, finer, cls.of(weights[finer], 4))
 
     def expand(self, index: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return these rows as float32."""
+        if self.finer is None or self.finer_rows is None:
+            return self._expand(index)
+        rows = np.arange(len(self.codes))[index] if isinstance(index, slice) else index
+        place = np.searchsorted(self.finer_rows[:-1], rows)
+        is_finer = self.finer_rows[place] == rows
+        weights = np.empty((len(rows), self.width), np.float32)
+        weights[is_finer] = self.finer.expand(place[is_finer])
+        weights[~is_finer] = self._expand(rows[~is_finer])
+        return weights
+
+    def _expand(self, index: np.ndarray | slice) -> np.ndarray:
         codes, scales = self.codes[index], self.scales[index]
         weights, n_bytes = np.empty((len(codes), self.width), np.float32), codes.shape[1]
         size, top = _PIECE // self.width + 1, 2**self.bits - 1

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import Rows, take
+from .._data.rows import Rows, spread_sample, take
 
 FeatureKind = Literal["vectors", "images", "sparse", "sequences", "tokens"]
 
@@ -62,7 +62,8 @@ class TokenizerFeatures:
     kind: ClassVar[FeatureKind] = "tokens"
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
-        self.arrays = {name: np.asarray(array) for name, array in arrays.items()}
+        self.arrays = {name: np.asarray(part) for name, part in arrays.items() if np.ndim(part)}
+        self.constants = {name: part for name, part in arrays.items() if name not in self.arrays}
         self.shape: tuple[int, ...] = next(iter(self.arrays.values())).shape
 
 
@@ -71,6 +72,14 @@ Features = DenseFeatures | SparseFeatures | SequenceFeatures | TokenizerFeatures
 
 def n_features(features: Features) -> int:
     return int(np.prod(features.shape[1:]))
+
+
+def usage_of(features: Features) -> np.ndarray | None:
+    """Sum the squares in each column of sparse features, over some of the rows."""
+    if not isinstance(features, SparseFeatures):
+        return None
+    sample = spread_sample(features.matrix, 100_000)
+    return np.bincount(sample.indices, np.square(sample.data), sample.shape[1])
 
 
 def subset(features: Features, index: np.ndarray) -> Features:
@@ -84,4 +93,6 @@ def subset(features: Features, index: np.ndarray) -> Features:
             starts, lengths = features.starts[index], features.lengths[index]
             return SequenceFeatures(features.ids, starts, lengths, features.shape[1])
         case TokenizerFeatures():
-            return TokenizerFeatures({name: a[index] for name, a in features.arrays.items()})
+            return TokenizerFeatures(
+                {name: a[index] for name, a in features.arrays.items()} | features.constants
+            )

@@ -81,6 +81,10 @@ class Recipe:
     ) -> None:
         """Replace the random weights of a new module, if there are better ones."""
 
+    def default_preprocessor(self) -> Any:
+        """What ``preprocessor="auto"`` stands for."""
+        return "auto"
+
     def all_keys(self) -> dict[str, Rule]:
         return {"layout": one_of(*LAYOUTS), **self.keys}
 

@@ -5,6 +5,8 @@ from typing import Any, get_args
 
 import numpy as np
 import torch
+from sklearn.frozen import FrozenEstimator
+from sklearn.preprocessing import FunctionTransformer
 from torch import nn
 
 from .._model.encoder import OWN, Encoder
@@ -33,7 +35,21 @@ class OwnModule(Recipe):
         return super().guess(features, n_rows)._replace(learning_rate=0.003, max_batch_size=512)
 
     def create(self, *_: Any, **__: Any) -> tuple[nn.Module, dict[str, Any]]:
-        return copy.deepcopy(self.module), {}
+        module = copy.deepcopy(self.module)
+        # In half precision, small steps are rounded away or overflow.
+        is_half = any(p.dtype in (torch.float16, torch.bfloat16) for p in module.parameters())
+        return module.float() if is_half else module, {}
+
+    def default_preprocessor(self) -> Any:
+        """A sentence-transformers model reads text as in its ``encode``, default prompt and all."""
+        module: Any = self.module
+        tokenize = getattr(module, "preprocess", None) or getattr(module, "tokenize", None)
+        if tokenize is None or not hasattr(module, "default_prompt_name"):
+            return "auto"
+        prompt = module.prompts.get(module.default_prompt_name)
+        return FrozenEstimator(
+            FunctionTransformer(tokenize, kw_args={"prompt": prompt} if prompt else None)
+        )
 
     def width(self, module: nn.Module, hyper: Hyperparameters, batches: Batches) -> int:
         """Try the module on two rows, which also gives lazy layers their sizes."""

@@ -56,7 +56,7 @@ class Batches:
             case SequenceFeatures():
                 return to_device(_packed(features, index, augment), self.device)
             case TokenizerFeatures():
-                batch = to_device(_trimmed(features, index), self.device)
+                batch = to_device(_trimmed(features, index), self.device) | features.constants
                 return apply_own_to_tokens(augment, batch) if callable(augment) else batch
 
     def _dense(self, features: DenseFeatures, index: np.ndarray, augment: Augment) -> Tensor:

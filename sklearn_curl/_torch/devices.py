@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,26 +28,6 @@ def _is_present(device: torch.device) -> bool:
     return device.index is None or device.index < backend.device_count()
 
 
-@cache
-def _best_device() -> torch.device:
-    cuda, mps = torch.device("cuda"), torch.device("mps")
-    if _is_present(cuda):
-        return cuda
-    return mps if _is_present(mps) and _trains_sparse_rows(mps) else CPU
-
-
-def _trains_sparse_rows(device: torch.device) -> bool:
-    """Whether the device has the operations that text needs. Older torch lacks them on MPS."""
-    try:
-        weight = torch.ones(1, 1, device=device, requires_grad=True)
-        index = torch.zeros(1, 1, dtype=torch.long, device=device)
-        torch.nn.functional.embedding_bag(index, weight, mode="sum").sum().backward()
-        torch.sparse_coo_tensor(index, weight.detach(), (1, 1), check_invariants=False).coalesce()
-    except RuntimeError:
-        return False
-    return True
-
-
 def find_device(device: str | torch.device, *, or_cpu: bool = False) -> torch.device:
     """Resolve the ``device`` parameter. An absent device raises, unless the CPU will do.
 
@@ -64,7 +43,7 @@ def find_device(device: str | torch.device, *, or_cpu: bool = False) -> torch.de
 
 def _named_device(device: str | torch.device, or_cpu: bool) -> torch.device:
     if isinstance(device, str) and device == "auto":
-        return _best_device()
+        return torch.device("cuda") if torch.cuda.is_available() else CPU
     try:
         found = torch.device(device)
     except (RuntimeError, TypeError) as error:

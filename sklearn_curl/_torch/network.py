@@ -75,7 +75,7 @@ def encode(module: nn.Module, batch: Any) -> Tensor:
             "its num_embeddings, and a text must not be longer than the model allows."
         ) from error
     if isinstance(output, Mapping) and "sentence_embedding" in output:
-        output = output["sentence_embedding"]
+        output = output["sentence_embedding"][:, : getattr(module, "truncate_dim", None)]
     elif isinstance(output, Mapping) and "last_hidden_state" in output:
         mask = batch["attention_mask"][:, :, None]
         output = (output["last_hidden_state"] * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)

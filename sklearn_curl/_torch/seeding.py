@@ -1,5 +1,6 @@
 """Seeding what would draw from a global generator: dropout, and first weights."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,16 @@ import numpy as np
 import torch
 
 _GENERATOR_IN_USE = threading.RLock()
+
+
+def _unlock() -> None:
+    """The child of a fork has the lock, but not the thread that held it."""
+    global _GENERATOR_IN_USE
+    _GENERATOR_IN_USE = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)
 
 
 @contextmanager

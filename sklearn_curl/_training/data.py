@@ -13,6 +13,7 @@ from .._recipes.registry import input_for, named_by, recipes_for
 from .._torch.augment import Augment
 from .._torch.batches import Batches
 from .._torch.network import Network
+from .._utils.rules import is_auto
 from .blends import compare_blends
 from .holdout import MIN_BLOCKS_TO_JUDGE, hold_out, without_leaks
 from .parameters import Parameters
@@ -96,8 +97,11 @@ class TrainingData:
         rows, parameters = self.supervision.rows, self.parameters
         if self._fitted is not None:
             return self._fitted, self._fitted.read(self._fitted.conform(rows))
+        preprocessor = parameters.preprocessor
+        if is_auto(preprocessor):
+            preprocessor = named_by(parameters.encoder)[0].default_preprocessor()
         request = Request(
-            text or parameters.preprocessor,
+            (text or preprocessor) if isinstance(preprocessor, str) else preprocessor,
             self.runtime.seed,
             input_for(parameters.encoder),
             parameters.encoder_params.get("layout"),

@@ -24,6 +24,14 @@ from .optimizer import touched_rows
 T = TypeVar("T")
 
 
+def backend_for(device: torch.device) -> str:
+    """NCCL where it can run: Windows lacks it, and it refuses two processes on one GPU."""
+    if device.type != "cuda" or not dist.is_nccl_available():
+        return "gloo"
+    have_own_gpus = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= torch.cuda.device_count()
+    return "cpu:gloo,cuda:nccl" if have_own_gpus else "gloo"
+
+
 def _leave() -> None:
     if dist.is_initialized():
         dist.destroy_process_group()
@@ -47,7 +55,7 @@ class ProcessGroup:
         if is_rank and int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
             if device.type == "cuda":
                 torch.cuda.set_device(device)
-            dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+            dist.init_process_group(backend_for(device))
             atexit.register(_leave)
         return cls(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else cls()
 

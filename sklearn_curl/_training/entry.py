@@ -10,15 +10,15 @@ from .._model.result import FitResult
 from .._recipes.registry import network_of
 from .._torch.devices import find_device
 from .._utils.rules import is_auto
-from .._version import __version__
+from .continuing import check_unchanged
 from .data import TrainingData, augmentation
-from .fingerprint import fingerprint
+from .fingerprint import Unkeyable, fingerprint
 from .fit import fit, fit_chunk
 from .guesses import check_blocks
 from .keep_input import resolve, with_kept_input
 from .parameters import Parameters
 from .runtime import Runtime
-from .storage import Checkpoint, cached
+from .storage import Checkpoint, cached, key_of
 from .supervision import Supervision
 from .validation import Validator
 
@@ -27,6 +27,8 @@ def prepare(
     embedder: Any, parameters: Parameters, supervision: Supervision, previous: FitResult | None
 ) -> TrainingData:
     check_blocks(parameters, supervision.graph)
+    if previous is not None:
+        check_unchanged(embedder._structure, parameters, previous)
     runtime = Runtime.start(embedder.device, embedder.random_state, embedder.verbose)
     fitted = None if previous is None else previous.model.preprocessor
     if previous is not None and previous.model.encoder.name == OWN and is_auto(parameters.encoder):
@@ -36,10 +38,14 @@ def prepare(
 
 def train(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitResult:
     """Fit, through the embedder's cache and checkpoints."""
-    processes, key = data.runtime.processes, ""
-    if embedder.memory is not None or embedder.checkpoint is not None or processes.size > 1:
-        key = _key(data, embedder.random_state is not None, previous and _state_of(previous))
-        processes.check_same(key)
+    processes, key = data.runtime.processes, None
+    _check_same(data)
+    if embedder.memory is not None or embedder.checkpoint is not None:
+        start = [
+            embedder.random_state is not None and data.runtime.seed,
+            previous and _state_of(previous),
+        ]
+        key = processes.from_leader(lambda: key_of([_given(data), vars(data.parameters), start]))
 
     def run() -> FitResult:
         return fit(data, previous, Checkpoint(embedder.checkpoint, key, processes))
@@ -54,8 +60,7 @@ def train(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitR
 
 
 def train_on_chunk(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitResult:
-    if data.runtime.processes.size > 1:
-        data.runtime.processes.check_same(_key(data, True, None))
+    _check_same(data)
     result = fit_chunk(data, previous)
     return with_kept_input(result, resolve(embedder.keep_input, result, data, previous, True), data)
 
@@ -65,21 +70,37 @@ def _state_of(previous: FitResult) -> object:
     return pack(replace(previous, model=replace(previous.model, kept=None), best_params={}))
 
 
-def _key(data: TrainingData, is_seeded: bool, previous: object) -> str:
-    """Hash all that decides the result. Callbacks may differ by rank: the leader's count."""
+def _given(data: TrainingData) -> list[Any]:
+    """The data of a fit, and where it runs."""
     given, runtime = data.supervision, data.runtime
-    rows = [given.pairs._fingerprint, given.noisy, given.labels]
-    parameters = vars(replace(data.parameters, callbacks=[]))
-    callbacks = runtime.processes.from_leader(lambda: fingerprint(data.parameters.callbacks))
-    setting = [runtime.device.type, runtime.processes.size, is_seeded and runtime.seed]
-    return fingerprint([__version__, FORMAT, rows, parameters, callbacks, setting, previous])
+    where = [runtime.device.type, runtime.processes.size]
+    return [FORMAT, given.pairs._fingerprint, given.noisy, given.labels, where]
+
+
+def _check_same(data: TrainingData) -> None:
+    """Compare the processes' data and parameters, as far as can be. Callbacks may differ."""
+    if data.runtime.processes.size > 1:
+        try:
+            parameters = fingerprint(vars(replace(data.parameters, callbacks=[])))
+        except Unkeyable:
+            parameters = ""
+        data.runtime.processes.check_same(fingerprint([_given(data), parameters]))
 
 
 def score(
-    result: FitResult, parameters: Parameters, supervision: Supervision, rows: Rows, device: Any
+    result: FitResult,
+    parameters: Parameters,
+    supervision: Supervision,
+    rows: Rows,
+    device: Any,
+    weights: Any,
 ) -> float:
     """The mean reciprocal rank of partners among the supervision's ``rows``."""
     network = network_of(result.model, find_device(device, or_cpu=True))
     batches = network.batches(network.preprocessor.read(rows))
     corruption = augmentation(parameters, result.hyper, True) if supervision.noisy else None
-    return Validator(batches, supervision.graph, corruption, result.model.kept).judge(network).score
+    return (
+        Validator(batches, supervision.graph, corruption, result.model.kept)
+        .judge(network, weights)
+        .score
+    )

@@ -1,5 +1,6 @@
 """Content hashes of parameters, the user's modules and functions included."""
 
+import dis
 import pickle
 import site
 import sys
@@ -7,10 +8,8 @@ import sysconfig
 import types
 import weakref
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import torch
 from joblib.hashing import NumpyHasher
 
@@ -19,50 +18,53 @@ _LIBRARY_FOLDERS = (
     site.getusersitepackages(),
     *site.getsitepackages(),
 )
-_DEFINITIONS = (type, types.FunctionType, torch.nn.Module)
-# What a function's result may depend on. Lists and dicts outside it are more often its logs.
-_INPUTS = (*_DEFINITIONS, int, float, str, tuple, np.generic, np.ndarray, torch.Tensor)
+_LOOK_OUTSIDE = {"open", "input", "eval", "exec", "globals", "__import__"}
 
 
-def _is_installed(definition: Any) -> bool:
-    """Whether a class or function is a library's, and so is not edited between two fits."""
-    name = definition.__module__ or "__main__"
-    if name == "__main__" or name not in sys.modules:
+class Unkeyable(Exception):
+    """A parameter depends on something that a hash cannot see."""
+
+
+def _is_installed(name: str | None) -> bool:
+    """Whether a Python module is a library's, and so is not edited between two fits."""
+    module = sys.modules.get(name or "__main__")
+    if module is None or module.__name__ == "__main__":
         return False
-    file = getattr(sys.modules[name], "__file__", None)
-    is_ours = name.split(".")[0] == "sklearn_curl"
+    file = getattr(module, "__file__", None)
+    is_ours = module.__name__.split(".")[0] == "sklearn_curl"
     return file is None or file.startswith(_LIBRARY_FOLDERS) or is_ours
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+def _globals_read_by(code: types.CodeType) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        is_global = step.opname in {"LOAD_GLOBAL", "LOAD_NAME"}
+        if is_global and step.argval not in _LOOK_OUTSIDE:
+            yield step.argval
+        elif isinstance(step.argval, types.CodeType):
+            yield from _globals_read_by(step.argval)
+        elif is_global or step.argval in ("environ", "getenv"):
+            raise Unkeyable(f"{code.co_name} uses {step.argval}")
+        elif step.opname == "IMPORT_NAME" and not _is_installed(step.argval):
+            raise Unkeyable(f"{code.co_name} imports {step.argval}")
 
 
-def _function_content(function: Any, is_method: bool = False) -> list[Any]:
-    """A function's code, and the values that it takes from around it."""
-    captured = []
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # a name that is not bound yet
-            captured.append(cell.cell_contents)
-    named = [function.__globals__.get(name) for name in _names(function.__code__)]
-    if is_method:
-        named, captured = named + captured, []
-    inputs = [] if _is_installed(function) else [v for v in named if isinstance(v, _INPUTS)]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, captured, inputs]
-
-
-def _class_content(cls: type) -> list[Any]:
-    """The bases and methods of a class of the user's."""
-    members = {name: getattr(value, "__func__", value) for name, value in vars(cls).items()}
-    methods = {
-        name: _function_content(member, is_method=True)
-        for name, member in members.items()
-        if isinstance(member, types.FunctionType)
-    }
-    return [cls.__bases__, methods]
+def _content(obj: Any) -> Any:
+    """All that a module, a function or a class is made of, or can read."""
+    if isinstance(obj, torch.nn.Module):
+        return [type(obj), vars(obj)]
+    name = [obj.__module__, obj.__qualname__] if _is_installed(obj.__module__) else obj.__qualname__
+    if isinstance(obj, type):
+        members = {key: value for key, value in vars(obj).items() if key != "_abc_impl"}
+        kept = {k: v for k, v in members.items() if not k.startswith("__") or callable(v)}
+        return name if _is_installed(obj.__module__) else [name, obj.__bases__, kept]
+    content = [name, obj.__code__, obj.__defaults__, obj.__kwdefaults__, obj.__closure__]
+    if _is_installed(obj.__globals__.get("__name__")):
+        return content
+    return [
+        content,
+        vars(obj),
+        [obj.__globals__.get(key) for key in _globals_read_by(obj.__code__)],
+    ]
 
 
 class _Hasher(NumpyHasher):
@@ -73,47 +75,47 @@ class _Hasher(NumpyHasher):
         self._seen: dict[Any, int] = {}
 
     def save(self, obj: Any) -> None:
-        if torch.nn.parameter.is_lazy(obj):
-            obj = "uninitialised"
+        if torch.nn.parameter.is_lazy(obj) or isinstance(obj, weakref.ref):
+            obj = type(obj).__name__
         elif isinstance(obj, torch.Tensor):
             values = obj.detach().cpu().to_dense().contiguous().flatten().view(torch.uint8)
             obj = (str(obj.dtype), tuple(obj.shape), obj.requires_grad, values.numpy())
-        elif isinstance(obj, _DEFINITIONS):
-            obj = self._content(obj)
+        elif isinstance(obj, type | types.FunctionType | torch.nn.Module):
+            is_new = obj not in self._seen  # definitions may refer to themselves
+            number = self._seen.setdefault(obj, len(self._seen))
+            obj = _content(obj) if is_new else number
         elif isinstance(obj, types.CodeType):
             obj = [obj.co_code, list(obj.co_consts), list(obj.co_names)]
+        elif isinstance(obj, types.CellType):
+            obj = [obj.cell_contents]
+        elif isinstance(obj, types.MethodType):
+            obj = [obj.__func__, obj.__self__]
+        elif isinstance(obj, property):
+            obj = [obj.fget]
         elif isinstance(obj, types.ModuleType):
+            if not _is_installed(obj.__name__):
+                raise Unkeyable(f"it reads the module {obj.__name__}")
             obj = obj.__name__
-        elif isinstance(obj, weakref.ref):
-            obj = "weak reference"
+        elif hasattr(type(obj), "_cache_key"):
+            obj = obj._cache_key()
+        elif "__wrapped__" in getattr(obj, "__dict__", ()) or isinstance(
+            obj, staticmethod | classmethod
+        ):
+            obj = [obj.__wrapped__]
         try:
             super().save(obj)
-        except TypeError as error:  # joblib would take it for keys that cannot be sorted
-            raise pickle.PicklingError(str(error)) from error
+        except (TypeError, ValueError, pickle.PicklingError) as error:
+            raise Unkeyable(str(error)) from error
 
     def memoize(self, obj: Any) -> None:
         """Equal tuples must hash the same, whether or not they are one object."""
         if type(obj) is not tuple:
             super().memoize(obj)
 
-    def _content(self, obj: Any) -> Any:
-        if obj in self._seen:  # definitions may refer to themselves
-            return self._seen[obj]
-        self._seen[obj] = len(self._seen)
-        if isinstance(obj, torch.nn.Module):
-            return [type(obj), vars(obj)]
-        if isinstance(obj, types.FunctionType):
-            return [obj.__qualname__, _function_content(obj)]
-        return [obj.__qualname__, obj.__module__ if _is_installed(obj) else _class_content(obj)]
-
 
 def fingerprint(value: object) -> str:
-    """Hash parameters by content, torch modules, lambdas and the user's classes included."""
+    """Hash parameters by content, or raise `Unkeyable`."""
     try:
         return _Hasher().hash(value)
-    except pickle.PicklingError as error:
-        raise TypeError(
-            "memory=, checkpoint= and a fit in several processes compare parameters by content, "
-            f"but one cannot be read: {error.args[0]}. Keep open files, locks and the like out of "
-            "the encoder, loss, preprocessor, augment and callbacks."
-        ) from error
+    except RecursionError as error:
+        raise Unkeyable("it refers to itself") from error

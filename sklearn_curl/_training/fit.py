@@ -7,9 +7,10 @@ from typing import Any
 
 from .._data.graph import SimilarityGraph
 from .._data.rows import to_numpy
-from .._model.encoder import OWN
+from .._data.seen_rows import SeenRows
 from .._model.model import Model
 from .._model.result import FitResult, Hyperparameters
+from .._preprocessing.features import usage_of
 from .._recipes.registry import network_of
 from .._torch.devices import CPU, advice_on_memory, to_tensor
 from .._torch.network import Network
@@ -49,7 +50,7 @@ def fit(data: TrainingData, previous: FitResult | None, checkpoint: Checkpoint) 
             watch=held is not None,
             show=True,
             snapshot=saved.get("run"),
-            save=save if checkpoint.path else None,
+            save=save if checkpoint.file else None,
         )
         result = _result(trainer, previous, trials, goes_on=data.parameters.warm_start)
         if data.can_judge and trainer.validation is not None:
@@ -71,13 +72,6 @@ def _plan(data: TrainingData, previous: FitResult | None) -> tuple[Hyperparamete
     if previous is None:
         return tune(data)
     parameters, hyper = data.parameters, previous.hyper
-    encoder = parameters.encoder if isinstance(parameters.encoder, str) else OWN
-    for name, value in [("n_components", parameters.n_components), ("encoder", encoder)]:
-        if value not in ("auto", getattr(hyper, name)):
-            raise ValueError(
-                f"{name}={value!r}, but the encoder that training would go on with has "
-                f"{getattr(hyper, name)!r}. Call fit with warm_start=False to start anew."
-            )
     given = {name: getattr(parameters, name) for name in _CONTINUED}
     if not callable(parameters.augment):
         given["dropout"] = parameters.augment
@@ -134,6 +128,9 @@ def _result(
         found_signal=True,
         leaks=trainer.validation is not None and data.leaks,
         optimizer=_map_state(state, to_numpy) if goes_on else None,
+        seen=(previous.seen if previous else SeenRows([])).with_rows(
+            data.supervision.pairs._digests
+        ),
     )
 
 
@@ -180,8 +177,9 @@ def _keeping_geometry(hyper: Hyperparameters, data: TrainingData) -> Hyperparame
 def _rounded(result: FitResult, data: TrainingData) -> FitResult:
     """Apply ``weight_bits``, if the encoder has a row of weights for each term."""
     table, model = recipe_for(data, result.hyper).table, result.model
-    if table is None or data.view(result.hyper.text).features.kind not in {"sparse", "sequences"}:
+    features = data.view(result.hyper.text).features
+    if table is None or features.kind not in {"sparse", "sequences"}:
         return result
-    encoder = model.encoder.rounded(table, data.parameters.weight_bits)
+    encoder = model.encoder.rounded(table, data.parameters.weight_bits, usage_of(features))
     best_params = {**result.best_params, "weight_bits": encoder.bits}
     return replace(result, model=replace(model, encoder=encoder), best_params=best_params)

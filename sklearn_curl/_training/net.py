@@ -1,8 +1,8 @@
 """The skorch net that runs the steps and the user's callbacks: all contact with skorch."""
 
-import copy
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -11,11 +11,18 @@ import numpy as np
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import (
+    BatchScoring,
     Checkpoint,
     EarlyStopping,
+    EpochScoring,
     GradientNormClipping,
     LRScheduler,
+    MlflowLogger,
+    NeptuneLogger,
+    SacredLogger,
+    TensorBoard,
     TrainEndCheckpoint,
+    WandbLogger,
 )
 from skorch.history import History
 from torch import Tensor, nn
@@ -24,11 +31,22 @@ from .._data.rows import as_rows
 from .._recipes.base import Recipe
 from .._torch.devices import computes_in_bfloat16
 from .._torch.network import Network, encode
+from .._utils.callbacks import copy_callbacks
 from ..encoders._sparse import SparseBatch, row_gradient
 from .distributed import ProcessGroup
 from .objective import Objective
 from .optimizer import HybridOptimizer
 from .sampler import BatchStructure
+
+_WRITERS = (
+    Checkpoint,
+    TrainEndCheckpoint,
+    TensorBoard,
+    WandbLogger,
+    MlflowLogger,
+    NeptuneLogger,
+    SacredLogger,
+)
 
 
 class Target(NamedTuple):
@@ -62,7 +80,7 @@ class ContrastiveNet(NeuralNet):
         processes: ProcessGroup,
         **parameters: Any,
     ) -> "ContrastiveNet":
-        callbacks = [c for c in callbacks if processes.leads or not _writes_files(c)]
+        callbacks = [c for c in callbacks if _runs_here(c, processes.leads)]
         net = cls(
             network.module,
             objective,
@@ -70,7 +88,7 @@ class ContrastiveNet(NeuralNet):
             learning_rate,
             optimizer__weight_decay=recipe.weight_decay,
             optimizer__muon=recipe.muon,
-            callbacks=copy.deepcopy(callbacks),
+            callbacks=copy_callbacks(callbacks),
             train_split=None,
             **parameters,
         ).initialize()
@@ -229,9 +247,17 @@ def _touched(named_parameters: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[s
         yield name, parameter
 
 
-def _writes_files(callback: Any) -> bool:
+def _runs_here(callback: Any, leads: bool) -> bool:
+    """Only the leading process writes. A scorer of skorch's would find no data set to score."""
     callback = callback[1] if isinstance(callback, tuple) else callback
-    return isinstance(callback, Checkpoint | TrainEndCheckpoint)
+    if type(callback) is EpochScoring or (type(callback) is BatchScoring and not callback.on_train):
+        warnings.warn(
+            f"{type(callback).__name__} is left out, since it needs a data set with labels. Record "
+            "your score in a Callback's on_epoch_end, where net.transform(X) embeds rows.",
+            stacklevel=2,
+        )
+        return False
+    return leads or not isinstance(callback, _WRITERS)
 
 
 def _has_state(value: Any) -> bool:

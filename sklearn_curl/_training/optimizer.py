@@ -62,11 +62,18 @@ class HybridOptimizer(torch.optim.Optimizer):
         kernel.sub_(direction.reshape(kernel.shape), alpha=0.2 * lr * max(direction.shape) ** 0.5)
 
     def _step_rows(self, parameter: Any, lr: float) -> None:
-        rows, values = touched_rows(parameter.grad)
+        gradient = parameter.grad
+        if gradient.is_cpu or gradient.is_coalesced():
+            rows, values = touched_rows(gradient)
+        else:  # to find the distinct rows, the host would have to wait for the device
+            rows = torch.arange(len(parameter), device=parameter.device)
+            values = torch.zeros_like(parameter).index_add_(
+                0, gradient._indices()[0], gradient._values()
+            )
         state = self.state[parameter]
         squares = torch.linalg.vector_norm(values, dim=1).square()
         if not state:
-            typical = squares.sum() / max(1, len(squares))
+            typical = squares.sum() / (squares > 0).sum().clamp(min=1)
             state["squares"] = (_PRIOR_STEPS * typical).repeat(len(parameter))
         squares += state["squares"][rows]
         state["squares"][rows] = squares

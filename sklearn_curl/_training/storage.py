@@ -1,10 +1,12 @@
 """Checkpoints and the cache: files that are whole or absent, and named by what made them."""
 
 import os
+import pickle
 import warnings
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,43 +16,76 @@ from joblib import Memory
 
 from .._version import __version__
 from .distributed import ProcessGroup
-from .fingerprint import fingerprint
+from .fingerprint import Unkeyable, fingerprint
+
+Folder = str | os.PathLike[str]
 
 
-class Checkpoint:
-    """The latest state of the fit with this key. With no folder, nothing is kept."""
+def key_of(content: object) -> str | None:
+    """Name a result by all that decides it. Where that is not certain, warn and give None."""
+    try:
+        return fingerprint([__version__, content])
+    except Unkeyable as error:
+        warnings.warn(
+            "No cache or checkpoint is used, since they could not tell whether a parameter has "
+            f"changed: {error}. Keep files, locks and the like out of the encoder, loss, "
+            "preprocessor, augment and callbacks.",
+            stacklevel=2,
+        )
+        return None
 
-    def __init__(
-        self, folder: str | os.PathLike[str] | None, key: str, processes: ProcessGroup
-    ) -> None:
-        self.path = None if folder is None else Path(folder) / f"fit-{key}.pt"
-        self.processes = processes
 
-    def load(self) -> dict[str, Any]:
-        return {} if self.path is None else self.processes.from_leader(self._read)
+class _File:
+    """A dict in torch's archive, which has a checksum for each part. Use it as a lock."""
 
-    def _read(self) -> dict[str, Any]:
-        assert self.path is not None
-        _make_folder(self.path.parent, "checkpoint")
-        with FileLock(self.path.with_suffix(".lock")):
-            if not self.path.exists():
-                return {}
-            if _is_whole(self.path):
-                return torch.load(self.path, map_location="cpu", weights_only=False)
-        warnings.warn(f"The checkpoint {self.path} is damaged; training starts anew.", stacklevel=2)
+    def __init__(self, path: Path, parameter: str) -> None:
+        self.path, self.parameter, self.can_write = path, parameter, True
+        self._held = ExitStack()
+
+    def __enter__(self) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._held.enter_context(FileLock(self.path.with_suffix(".lock")))
+        except (FileExistsError, NotADirectoryError) as error:
+            raise ValueError(f"{self.parameter} must be a folder, but: {error}") from error
+        except OSError as error:
+            self._give_up(error)
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def read(self) -> dict[str, Any]:
+        if not self.path.exists():
+            return {}
+        if _is_whole(self.path):
+            return torch.load(self.path, map_location="cpu", weights_only=False)
+        what = "checkpoint" if self.parameter == "checkpoint" else "cache entry"
+        warnings.warn(f"The {what} {self.path} is damaged; training starts anew.", stacklevel=2)
         return {}
 
-    def save(self, state: dict[str, Any]) -> None:
-        if self.path is None or not self.processes.leads:
+    def write(self, state: dict[str, Any]) -> None:
+        if not self.can_write:
             return
         # The folds of a search can share a key; one name for the draft leaves no litter on a kill.
         draft = self.path.with_suffix(".draft")
-        with FileLock(self.path.with_suffix(".lock")):
+        try:
             with draft.open("wb") as file:
                 torch.save(state, file, pickle_protocol=4)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self.path)
+        except (OSError, RuntimeError, pickle.PicklingError, AttributeError, TypeError) as error:
+            with suppress(OSError):
+                draft.unlink()
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        if self.can_write:
+            message = (
+                f"The fit goes on without its {self.parameter}, which cannot be written: {error}"
+            )
+            warnings.warn(message, stacklevel=2)
+        self.can_write = False
 
 
 def _is_whole(path: Path) -> bool:
@@ -62,55 +97,44 @@ def _is_whole(path: Path) -> bool:
         return False
 
 
-def _make_folder(folder: Path, parameter: str) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ValueError(
-            f"{parameter} must be a folder that can be written, but: {error}"
-        ) from error
+class Checkpoint:
+    """The latest state of the fit with this key. With no folder or no key, nothing is kept."""
 
+    def __init__(self, folder: Folder | None, key: str | None, processes: ProcessGroup) -> None:
+        self.file, self.processes = None, processes
+        if folder is not None and key is not None:
+            self.file = _File(Path(folder).expanduser() / f"fit-{key}.pt", "checkpoint")
 
-def _entry(key: str, train: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    return train()
+    def load(self) -> dict[str, Any]:
+        return {} if self.file is None else self.processes.from_leader(self._read)
+
+    def _read(self) -> dict[str, Any]:
+        assert self.file is not None
+        with self.file:
+            return self.file.read()
+
+    def save(self, state: dict[str, Any]) -> None:
+        if self.file is not None and self.processes.leads:
+            with self.file:
+                self.file.write(state)
 
 
 def cached(
-    memory: Memory | str | os.PathLike[str],
-    key: str,
+    memory: Memory | Folder | None,
+    key: str | None,
     processes: ProcessGroup,
-    train: Callable[[], dict[str, Any]],
-) -> dict[str, Any]:
-    """Return what ``train`` returned for this key, calling it if no process has yet."""
-    if isinstance(memory, Memory) and memory.location is None:
-        return train()
-    folder = Path(memory.location if isinstance(memory, Memory) else memory)
-    locks = folder / "sklearn_curl-locks"
-    processes.from_leader(lambda: _make_folder(locks, "memory"))
-    if not processes.leads:
-        return processes.from_leader(dict) or train()
-    # joblib empties a function's cache if it reads that function's source half-written.
-    with FileLock(locks / "source.lock"):
-        store = memory if isinstance(memory, Memory) else Memory(folder, verbose=0)
-        entry = store.cache(_entry, ignore=["train"])
-        entry.check_call_in_cache(key, train)
-
-    trained = False
-
-    def train_together() -> dict[str, Any]:
-        nonlocal trained
-        trained = True
-        processes.from_leader(dict)  # an empty answer: the others must train too
-        return train()
-
-    with FileLock(locks / f"{key}.lock"):
-        state = entry(key, train_together)
-    return state if trained else processes.from_leader(lambda: state)
-
-
-def cached_call(
-    memory: Memory | str | os.PathLike[str], key: object, call: Callable[[], Any]
+    compute: Callable[[], Any],
 ) -> Any:
-    """The same for any work of a single process. The key is hashed by its content."""
-    digest = fingerprint([__version__, key])
-    return cached(memory, digest, ProcessGroup(), lambda: {"result": call()})["result"]
+    """Return what ``compute`` returned for this key, calling it if no process has yet."""
+    if isinstance(memory, Memory):  # within its store, so that its clear() removes the entries
+        memory = memory.store_backend and memory.store_backend.location
+    if memory is None or key is None:
+        return compute()
+    file = _File(Path(memory).expanduser() / "sklearn_curl" / f"{key}.pt", "memory")
+    with ExitStack() as lock:  # others who need this entry wait for it
+        entry = processes.from_leader(lambda: lock.enter_context(file) or file.read())
+        if not entry:
+            entry = {"result": compute()}
+            if processes.leads:
+                file.write(entry)
+    return entry["result"]

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from .._model.result import Hyperparameters
 from .._preprocessing.preprocessor import text_choices
 from .._recipes.base import Recipe
-from .._recipes.registry import input_for
+from .._recipes.registry import input_for, named_by
 from .._utils.rules import is_auto
 from .data import TrainingData
 from .guesses import first_guess
@@ -47,7 +47,9 @@ def guess(data: TrainingData, text: str | None, recipe: Recipe) -> Hyperparamete
 def tune(data: TrainingData) -> tuple[Hyperparameters, list[dict[str, Any]]]:
     """Return the settings for the final training, and a record of the trials."""
     parameters = data.parameters
-    has_choice = is_auto(parameters.preprocessor) and not input_for(parameters.encoder).word_order
+    named = named_by(parameters.encoder)[0]
+    has_choice = is_auto(parameters.preprocessor) and is_auto(named.default_preprocessor())
+    has_choice = has_choice and not input_for(parameters.encoder).word_order
     texts: list[Any] = (
         text_choices(data.supervision.rows, parameters.column_kinds) if has_choice else []
     )
@@ -107,14 +109,14 @@ class _Search:
         if is_auto(parameters.n_components):
             final = replace(final, n_components=self._choose_width())
         if self._finds_matches() and is_auto(parameters.augment):
-            final = replace(final, dropout=0.1)
+            final = replace(final, dropout=0.0)
         return final
 
     def _finds_matches(self) -> bool:
         """Whether partners are so easily found that classes must be tiny, as in record matching.
 
         Trials cannot rank settings then. Rare features tell such classes apart, so the encoder
-        should be wide, and few features should be dropped.
+        should be wide, and no feature should be dropped.
         """
         return self._is_sparse and self.validation is not None and self.validation.loss < _EASY_BITS
 

@@ -96,7 +96,7 @@ class Validator:
                 Z = network.embed_each(cuts, normalize)
         return list(Z.split([len(rows) for rows, _ in batches]))
 
-    def judge(self, network: Network) -> ValidationResult:
+    def judge(self, network: Network, weights: np.ndarray | None = None) -> ValidationResult:
         batches = self._pairs + self._blocks
         embedded = zip(self._embed(network, batches, network.normalize), batches, strict=True)
         margins = [_margins(Z, structure) for Z, (_, structure) in embedded]
@@ -107,7 +107,8 @@ class Validator:
         n_blocks = sum(len(structure.sizes) for _, structure in self._blocks)
 
         above, tied, n_negatives = _standing(pairs)
-        score = reciprocal_rank(above, tied)
+        anchors = np.concatenate([rows for rows, _ in self._pairs])
+        score = reciprocal_rank(above, tied, None if weights is None else weights[anchors])
         chance = reciprocal_rank(np.zeros_like(above), n_negatives)
         above, tied, n_negatives = _standing(blocks)
         lead = np.mean((n_negatives / 2 - above - tied / 2) / np.maximum(n_negatives, 1))
@@ -136,9 +137,12 @@ def _standing(margins: Tensor) -> tuple[np.ndarray, ...]:
     return tuple(mask.sum(dim=1).numpy() for mask in masks)
 
 
-def reciprocal_rank(above: np.ndarray, tied: np.ndarray) -> float:
+def reciprocal_rank(
+    above: np.ndarray, tied: np.ndarray, weights: np.ndarray | None = None
+) -> float:
     """The mean of 1 / rank, with ties broken at random. The digammas are harmonic numbers."""
-    return float(np.mean((digamma(above + tied + 2) - digamma(above + 1)) / (tied + 1)))
+    expected = (digamma(above + tied + 2) - digamma(above + 1)) / (tied + 1)
+    return float(np.average(expected, weights=weights))
 
 
 def losses_at_best_scale(margins: Tensor, first: float = 1) -> np.ndarray:

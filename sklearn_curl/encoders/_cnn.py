@@ -65,7 +65,9 @@ class CNNEncoder(nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         """Embed a batch of images or signals, channels first."""
         images = batch[:, :, None] if self.signal else batch
-        maps = self.first(images.contiguous(memory_format=torch.channels_last))
+        # On MPS, BatchNorm's gradient is wrong with the channels last (pytorch issue 175189).
+        order = torch.contiguous_format if images.is_mps else torch.channels_last
+        maps = self.first(images.contiguous(memory_format=order))
         for stage, residual in zip(self.stages, self.residuals, strict=True):
             maps = stage(maps)
             maps = maps + residual(maps)

@@ -49,7 +49,11 @@ class GRUEncoder(nn.Module):
         states = torch.cat([vectors.data, self.gru(vectors)[0].data], dim=1)
         # Packed data runs step by step, through the texts that are still going, longest first.
         text = torch.cat([torch.arange(going) for going in batch.batch_sizes.tolist()])
-        lengths = text.bincount()[:, None].to(states.device, non_blocking=True)
+        # On MPS, such a copy of a temporary can read freed memory (pytorch issue 139550).
+        text, lengths = (
+            part.to(states.device, non_blocking=states.is_cuda)
+            for part in (text, text.bincount()[:, None])
+        )
         sums = states.new_zeros(len(lengths), states.shape[1])
-        means = sums.index_add(0, text.to(states.device, non_blocking=True), states) / lengths
+        means = sums.index_add(0, text, states) / lengths
         return self.head(means if batch.unsorted_indices is None else means[batch.unsorted_indices])

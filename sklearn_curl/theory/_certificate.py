@@ -11,11 +11,11 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state, gen_batches
 
 from .._data.graph import Groups
-from .._data.pairs import as_pairs
+from .._data.pairs import SimilarPairs, as_pairs
 from .._data.rows import squared_norms, take
 from ._betting import upper_confidence_bound
 from ._checks import check_count, check_delta, check_embeddings, check_positive
-from ._independent import independent_groups
+from ._independent import samples_of, training_rows
 
 _MIN_GROUPS = 20
 _CHUNK_ROWS = 4096
@@ -108,7 +108,9 @@ def certify(
     pairs : SimilarPairs or tuple (left, right)
         Pairs or groups that played no part in fitting or choosing `embedder`. Groups give a
         tighter bound than pairs. Of pairs that are connected through shared rows only one is
-        used, and edge weights matter only in that zero removes an edge.
+        used, and edge weights matter only in that zero removes an edge. Equal rows never raise the
+        bound. The training rows of a :class:`~sklearn_curl.ContrastiveEmbedder` are recognised, and
+        left out with a warning.
     delta : float, default=0.05
         The probability that the bound is false.
     max_classes : int, default=None
@@ -152,48 +154,85 @@ def certify(
     if max_norm is not None:
         check_positive(max_norm, "max_norm")
     pairs = as_pairs(pairs)
-    groups = independent_groups(pairs._graph, check_random_state(random_state))
-    if len(groups) < _MIN_GROUPS:
+    is_seen, has_seen = training_rows(embedder, pairs)
+    samples = samples_of(pairs, is_seen, check_random_state(random_state))
+    n_groups = len(samples[0]) // 2 * 2
+    if len(samples[0]) < _MIN_GROUPS:
         raise ValueError(
             f"Too few pairs: certify needs at least {_MIN_GROUPS} independent pairs or groups, and "
-            f"thousands for a tight bound, but got {len(groups)}. Pairs that are connected through "
-            "shared or equal rows count as one. Hold out more."
+            f"thousands for a tight bound, but got {len(samples[0])}. Copies, and pairs that are "
+            "connected through shared or equal rows, count as one, and training rows as none. "
+            "Hold out more."
         )
 
-    # Groups 2i and 2i + 1 are a couple: each is the other's negative block.
-    n_couples = len(groups) // 2
-    groups = groups.subset(np.arange(2 * n_couples))
-    scales = _SCALES[n_couples >= _SCALES]  # larger ones cost more confidence than they can gain
-    losses, normalized = np.empty((len(scales), n_couples)), False
-    for couples in gen_batches(n_couples, max(1, _CHUNK_ROWS * n_couples // groups.n_anchors)):
-        chunk = groups.subset(np.arange(2 * couples.start, 2 * couples.stop))
-        Z, changed = _into_unit_ball(embedder.transform(take(pairs._rows, chunk.members)), max_norm)
-        losses[:, couples] = couple_losses(Z, chunk, scales)
-        normalized |= changed
-
-    loss_bound = upper_confidence_bound(losses, loss_ceilings(scales, groups.sizes.min()), delta)
+    results = [
+        _bound_loss(embedder, pairs, groups.subset(np.arange(n_groups)), max_norm, delta)
+        for groups in samples
+    ]
+    loss_bound, held_out_loss, normalized = max(results)
     least_collision_rate = 0.0 if max_classes is None else 1 / max_classes
     return Certificate(
         accuracy_lower_bound=min(1.0, (1 - loss_bound) / (1 - least_collision_rate)),
         delta=float(delta),
-        held_out_loss=float(losses.mean(axis=1).min()),
-        n_groups=len(groups),
+        held_out_loss=held_out_loss,
+        n_groups=n_groups,
         normalized=normalized,
-        assumptions=_assumptions(normalized, max_classes, max_norm),
+        assumptions=_assumptions(normalized, max_classes, max_norm, has_seen),
     )
 
 
-def couple_losses(Z: Any, groups: Groups, scales: NDArray) -> NDArray:
+def _bound_loss(
+    embedder: Any, pairs: SimilarPairs, groups: Groups, max_norm: float | None, delta: float
+) -> tuple[float, float, bool]:
+    """Return an upper bound on the error, the best loss, and whether rows were normalised."""
+    # Groups 2i and 2i + 1 are a couple: each is the other's negative block.
+    n_couples = len(groups) // 2
+    scales = _SCALES[n_couples >= _SCALES]  # larger ones cost more confidence than they can gain
+    losses, normalized = np.empty((2, len(scales), n_couples)), False
+    for couples in gen_batches(n_couples, max(1, _CHUNK_ROWS * n_couples // groups.n_anchors)):
+        chunk = groups.subset(np.arange(2 * couples.start, 2 * couples.stop))
+        Z, changed = _into_unit_ball(embedder.transform(take(pairs._rows, chunk.members)), max_norm)
+        n_equal = _count_equal_rows(chunk, pairs._digests[chunk.members])
+        # A row's copy is no evidence. Either its couple counts as wrong, or it is no positive.
+        has_copies = np.maximum.reduceat(n_equal, chunk.offsets[:-1:2]) > 1
+        plain = couple_losses(Z, chunk, scales)
+        losses[0, :, couples] = np.maximum(plain, has_copies)
+        losses[1, :, couples] = (
+            couple_losses(Z, chunk, scales, n_equal) if has_copies.any() else plain
+        )
+        normalized |= changed
+    statistics = losses.reshape(-1, n_couples)
+    ceilings = np.concatenate([loss_ceilings(scales, groups.sizes.min()), 1 + 2 * scales])
+    bound = upper_confidence_bound(statistics, ceilings, delta)
+    return bound, float(statistics.mean(axis=1).min()), normalized
+
+
+def _count_equal_rows(groups: Groups, digests: NDArray) -> NDArray:
+    """Count, for each row, those of its group with its content, itself among them."""
+    keys = digests + np.repeat(np.arange(len(groups), dtype=np.uint64), groups.sizes)
+    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return counts[inverse]
+
+
+def couple_losses(
+    Z: Any, groups: Groups, scales: NDArray, n_equal: NDArray | None = None
+) -> NDArray:
     """Return the hinge loss of each couple of groups at each scale: (n_scales, n_couples).
 
     `Z` has the rows of `groups` in order. Every row is an anchor, the rest of its group is its
     positive block, and the other group is its negative block. Both groups weigh the same.
+    With `n_equal`, a margin is also no larger than it is without the anchor's copies.
     """
     sizes = groups.sizes
     own = np.repeat(np.arange(len(sizes)), sizes)
     sums = sparse.csr_array((np.ones(len(own)), np.arange(len(own)), groups.offsets)) @ Z
-    positive = ((Z * sums[own]).sum(axis=1) - squared_norms(Z)) / (sizes[own] - 1)
+    with_group, with_self = (Z * sums[own]).sum(axis=1), squared_norms(Z)
+    positive = (with_group - with_self) / (sizes[own] - 1)
     negative = (Z * sums[own ^ 1]).sum(axis=1) / sizes[own ^ 1]
+    if n_equal is not None:
+        n_others = sizes[own] - n_equal
+        others = (with_group - n_equal * with_self) / n_others.clip(min=1)
+        positive = np.minimum(positive, np.where(n_others > 0, others, negative))
     hinge = np.maximum(0, 1 - np.outer(scales, positive - negative))
     return np.add.reduceat(hinge / (2 * sizes[own]), groups.offsets[:-1:2], axis=1)
 
@@ -223,7 +262,7 @@ def _into_unit_ball(embeddings: Any, max_norm: float | None) -> tuple[Any, bool]
 
 
 def _assumptions(
-    normalized: bool, max_classes: int | None, max_norm: float | None
+    normalized: bool, max_classes: int | None, max_norm: float | None, has_seen: bool
 ) -> tuple[str, ...]:
     assumptions = [
         "the pairs follow the latent-class model: each group draws a class on its own, whatever "
@@ -232,6 +271,8 @@ def _assumptions(
         "the classifier has the exact class means, not estimates from a few labels",
         "the embedder has never seen these pairs, in training or in model selection",
     ]
+    if has_seen:
+        assumptions.append("the rows to classify are not training rows, which were left out")
     if max_norm is not None:
         assumptions.append(f"no embedding is longer than {max_norm:g}")
     elif normalized:

@@ -1,11 +1,13 @@
 """How far the training loss can be from the population loss: the term Gen_M."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
+from .._data.hashing import row_digests
 from .._data.rows import as_numbers, squared_norms
 from ._checks import check_count, check_delta, check_positive
 from ._losses import SLOPE, chance_loss
@@ -123,7 +125,8 @@ def linear_generalization_bound(
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        The training rows. Each is used once, so they make ``n_samples // (n_negatives + 2)``
+        The training rows. Each distinct one is used once, in one of
+        ``n_samples // (n_negatives + 2)``
         independent tuples.
     n_components : int
         The dimension of the embedding.
@@ -157,7 +160,14 @@ def linear_generalization_bound(
     check_count(n_negatives, "n_negatives")
     check_positive(weight_norm, "weight_norm")
     rows = check_array(as_numbers(X), accept_sparse="csr", dtype=np.float64, input_name="X")
-    norms = np.sqrt(squared_norms(rows))
+    distinct = np.unique(row_digests(rows), return_index=True)[1]
+    if len(distinct) < rows.shape[0]:
+        warnings.warn(
+            f"X has {rows.shape[0]} rows, but {len(distinct)} distinct ones. Copies are no further "
+            "evidence, so each counts once.",
+            stacklevel=2,
+        )
+    norms = np.sqrt(squared_norms(rows))[distinct]
     if len(norms) < n_negatives + 2:
         raise ValueError(
             f"X has {len(norms)} rows, but one tuple with n_negatives={n_negatives} takes "

@@ -1,16 +1,88 @@
-"""Groups of similar rows that share neither a row nor, except by chance, a class."""
+"""The groups that a certificate may count: independent of each other, and of the training."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from .._data.graph import Edges, Groups, offsets_of, ranges
+from .._data.hashing import row_digests
+from .._data.pairs import SimilarPairs
+from .._data.rows import as_rows, chunks, kind_of
 
 MAX_GROUP_ROWS = 256  # more would cost time and hardly sharpen a group's mean
 
 
-def independent_groups(graph: Groups | Edges, rng: np.random.RandomState) -> Groups:
-    """Return independent groups in random order, chosen without looking at any embedding."""
-    groups = _trim(graph, rng) if isinstance(graph, Groups) else _one_edge_a_component(graph, rng)
-    return groups.subset(rng.permutation(len(groups)))
+def samples_of(
+    pairs: SimilarPairs, is_seen: np.ndarray, rng: np.random.RandomState
+) -> list[Groups]:
+    """Give one sample of groups in random order, or two if equal rows allow two readings.
+
+    Repeated groups may be copies, which must count once, or stock phrases, which must count as
+    often as they occur. No test tells these apart, so a certificate must hold for both.
+    """
+    graph = pairs._graph
+    if isinstance(graph, Groups):
+        as_given = once = _trim(graph, rng)
+    else:
+        as_given = once = _one_edge_a_component(graph, rng)
+        if graph.items.max() + 1 < len(graph.items):
+            as_given = _one_edge_a_component(replace(graph, items=np.arange(len(graph.items))), rng)
+    as_given, once = (_without(groups, is_seen) for groups in (as_given, once))
+    if len(once):
+        contents = np.add.reduceat(pairs._digests[once.members], once.offsets[:-1])
+        once = once.subset(np.sort(np.unique(contents, return_index=True)[1]))
+    # The second sample is no larger than the first, since its repeats may be copies too.
+    readings = [once] if len(once) == len(as_given) else [once, as_given]
+    return [groups.subset(rng.permutation(len(groups))[: len(once)]) for groups in readings]
+
+
+def _without(groups: Groups, is_seen: np.ndarray) -> Groups:
+    """Leave out marked rows: with their groups if those are few, since small groups cost more."""
+    if not is_seen[groups.members].any():
+        return groups
+    is_clean = np.add.reduceat(is_seen[groups.members], groups.offsets[:-1]) == 0
+    return (
+        groups.subset(np.flatnonzero(is_clean)) if is_clean.mean() > 0.9 else groups.fresh(is_seen)
+    )
+
+
+def training_rows(embedder: Any, pairs: SimilarPairs) -> tuple[np.ndarray, bool]:
+    """Mark the rows that an embedder of ours was trained on. Warn, and say so, if there are any."""
+    steps = _steps_of(embedder)
+    place = next((i for i, step in enumerate(steps) if hasattr(step, "_seen_rows")), None)
+    if place is None:
+        return np.zeros(len(pairs._digests), bool), False
+    digests, seen = pairs._digests, steps[place]._seen_rows
+    if place:
+        before = Pipeline([(str(i), step) for i, step in enumerate(steps[:place])]).transform
+        plain = (c.tolist() if kind_of(c) == "text" else c for c in chunks(pairs._rows))
+        digests = np.concatenate([row_digests(as_rows(before(chunk))) for chunk in plain])
+    is_seen = seen.contains(digests)
+    by_chance = seen.false_alarm_rate * len(np.unique(digests))
+    are_real = len(np.unique(digests[is_seen])) > by_chance + 5 * np.sqrt(by_chance) + 1
+    if are_real:
+        warnings.warn(
+            f"The embedder was trained on about {is_seen.sum()} of these {len(is_seen)} rows, or "
+            "on copies of them. They are left out, so the certificate is about the other rows.",
+            stacklevel=3,
+        )
+    return is_seen, bool(are_real)
+
+
+def _steps_of(estimator: Any) -> list[Any]:
+    if isinstance(estimator, FrozenEstimator):
+        return _steps_of(estimator.estimator)
+    if isinstance(estimator, Pipeline):
+        return [part for _, step in estimator.steps for part in _steps_of(step)]
+    return (
+        _steps_of(estimator.best_estimator_)
+        if hasattr(estimator, "best_estimator_")
+        else [estimator]
+    )
 
 
 def _trim(groups: Groups, rng: np.random.RandomState) -> Groups:

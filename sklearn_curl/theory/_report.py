@@ -113,7 +113,8 @@ def loss_report(
 
     The rows are taken as the whole population: classes are as likely as they are frequent, and
     rows are drawn with replacement. The inequalities then hold exactly, but they describe these
-    rows. For a statement about new rows, and without labels, use :func:`certify`.
+    rows: a copy adds to a row's weight, and rows that the encoder was trained on look better than
+    new ones. For a statement about new rows, and without labels, use :func:`certify`.
 
     Parameters
     ----------

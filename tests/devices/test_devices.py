@@ -1,6 +1,10 @@
-"""Devices. Tests of a GPU skip where there is none; the "meta" device stands in as it can."""
+"""Devices. Tests of a GPU skip where there is none; a simulated one always runs."""
 
+import json
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +15,8 @@ from skorch.callbacks import Callback
 from torch import nn
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier
+from sklearn_curl._torch.devices import find_device
+from sklearn_curl._training.distributed import backend_for
 from sklearn_curl.datasets import make_latent_classes
 
 X, y, groups = make_latent_classes(200, n_classes=4, random_state=0)
@@ -88,34 +94,33 @@ class Enough(Exception):
     pass
 
 
-class ThreeSteps(Callback):
-    def on_batch_end(self, net, loss, **_):
-        if len(net.history[-1]["batches"]) == 3:
-            raise Enough(loss.device.type)
+@pytest.fixture(scope="module")
+def faults():
+    command = [sys.executable, "-m", "tests.devices.simulated"]
+    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+
+
+@pytest.mark.slow
+def test_every_encoder_loss_and_input_on_a_strict_simulated_device(faults):
+    assert len(faults) > 20
+    assert not any(faults.values()), "\n".join(f"{k}: {v}" for k, v in faults.items() if v)
+
+
+def test_auto_is_cuda_or_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.mps, "is_available", lambda: True)
+    for has_cuda, expected in [(False, "cpu"), (True, "cuda")]:
+        monkeypatch.setattr(torch.cuda, "is_available", lambda has_cuda=has_cuda: has_cuda)
+        assert find_device("auto").type == expected
 
 
 @pytest.mark.parametrize(
-    "parameters",
-    [
-        {},
-        {"n_negatives": 3},
-        {"loss": "all_pairs"},
-        {"loss": "debiased"},
-        {"loss": "spectral"},
-        {"loss": "hinge", "normalize": False},
-        {"similarity": "noise"},
-        "image",
-        "own",
-    ],
-    ids=str,
+    ("has_nccl", "n_gpus", "uses_nccl"), [(True, 2, True), (True, 1, False), (False, 2, False)]
 )
-def test_a_step_reads_no_value_from_the_device(parameters, monkeypatch):
-    """Tensors on "meta" have no values: to wait for one raises, as does to mix in the CPU's."""
-    monkeypatch.setattr("sklearn_curl._torch.devices._is_present", lambda device: True)
-    is_case = isinstance(parameters, str)
-    rows, parameters = CASES[parameters] if is_case else (X, {"encoder": "mlp", **parameters})
-    with pytest.raises(Enough, match="meta"):
-        embedder("meta", callbacks=[ThreeSteps()], **parameters).fit(rows, groups=groups)
+def test_nccl_is_used_only_where_it_can_run(monkeypatch, has_nccl, n_gpus, uses_nccl):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: has_nccl)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: n_gpus)
+    assert ("nccl" in backend_for(torch.device("cuda"))) == uses_nccl
 
 
 def test_a_sparse_gradient_needs_no_sorting():

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sklearn_curl import ContrastiveEmbedder
+from sklearn_curl._model.format import pack, unpack
 from sklearn_curl._model.rounding import RoundedTable
 
 RNG = np.random.default_rng(0)
@@ -45,6 +46,16 @@ def test_the_error_is_near_that_of_the_best_grid_for_normal_weights(bits, error)
     weights *= np.geomspace(1e-3, 1e3, 600, dtype=np.float32)[:, None]
     errors = (RoundedTable.of(weights, bits).expand() - weights) ** 2
     assert (errors.sum(axis=1) / (weights**2).sum(axis=1)).mean() < error
+
+
+def test_the_most_used_rows_of_a_two_bit_table_get_four():
+    weights = np.random.default_rng(0).normal(size=(40, 64)).astype(np.float32)
+    is_used = np.arange(40) % 4 == 1
+    mixed = unpack(pack(RoundedTable.of(weights, 2, is_used + 0.01)))
+    assert_array_equal(mixed.expand()[is_used], RoundedTable.of(weights, 4).expand()[is_used])
+    is_coarse = (mixed.expand() == RoundedTable.of(weights, 2).expand()).all(axis=1)
+    assert is_coarse.sum() == 29
+    assert_array_equal(mixed.expand(np.array([0, 1, 39])), mixed.expand()[[0, 1, 39]])
 
 
 @pytest.mark.parametrize("encoder", ["linear", "mlp", "gru"])

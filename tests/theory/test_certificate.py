@@ -115,8 +115,8 @@ def test_more_confidence_costs_and_more_knowledge_pays():
 
 
 def test_a_constant_embedder_certifies_nothing():
-    pairs = SimilarPairs.from_groups(np.ones((400, 3)), np.arange(400) // 4)
-    certificate = certify(IDENTITY, pairs, random_state=0)
+    pairs = SimilarPairs.from_groups(np.arange(400)[:, None], np.arange(400) // 4)
+    certificate = certify(FunctionTransformer(np.ones_like), pairs, random_state=0)
     assert certificate.accuracy_lower_bound == 0
     assert "nothing better than guessing" in repr(certificate)
 
@@ -174,12 +174,17 @@ def test_one_informative_edge_is_used_from_each_chain():
 
 def test_groups_sorted_by_class_are_compared_at_random():
     classes = np.arange(1200) // 30
-    assert bound(np.eye(40)[classes], np.arange(1200) // 3) > 0.85
+    noise = 0.001 * np.random.RandomState(0).normal(size=(1200, 40))
+    assert bound(np.eye(40)[classes] + noise, np.arange(1200) // 3) > 0.85
 
 
 def test_huge_groups_are_sampled():
     groups, seen = np.repeat(np.arange(21), 1000), []
-    bound(groups[:, None], groups, FunctionTransformer(lambda X: seen.append(X[:, 0]) or X))
+    bound(
+        np.c_[groups, np.arange(len(groups))],
+        groups,
+        FunctionTransformer(lambda X: seen.append(X[:, 0]) or X),
+    )
     assert sorted(np.bincount(np.concatenate(seen), minlength=21)) == [0] + [256] * 20
 
 

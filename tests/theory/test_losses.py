@@ -305,7 +305,7 @@ def test_sampled_tasks_are_weighted_like_enumerated_ones():
         ({"sample_weight": [1, 1, 0, 0, 0]}, "only one class"),
         ({"sample_weight": [1, 1, -1, 1, 1]}, "Negative values"),
         ({"y": [0, 1]}, "inconsistent numbers"),
-        ({"y": [0, 1, 1, 0, np.nan]}, "y contains NaN"),
+        ({"y": [0, 1, 1, 0, np.nan]}, "y has missing labels"),
         ({"Z": [[np.nan]] * 5}, "must be finite"),
         ({"Z": [[-np.inf]] * 5}, "must be finite"),
     ],

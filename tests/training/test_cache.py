@@ -1,5 +1,6 @@
 """memory=: one training for each key, and never a stale or half-written entry."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -16,6 +17,7 @@ from torch import nn
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier, SimilarPairs
 from sklearn_curl._training.fingerprint import fingerprint
 from sklearn_curl.datasets import make_latent_classes
+from tests.models import rows
 
 X, y, groups = make_latent_classes(100, n_classes=3, random_state=0)
 
@@ -70,13 +72,25 @@ def test_those_who_come_during_a_training_wait_for_it(embedder):
     assert_array_equal(results[0], results[2])
 
 
-@pytest.mark.parametrize("share", [0, 0.5, 0.99])
-def test_a_half_written_entry_is_trained_again(embedder, tmp_path, share):
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-20], lambda data: data[:900] + b"\xff" * 8 + data[908:]],
+)
+def test_a_damaged_entry_is_trained_again(embedder, tmp_path, damage):
     expected = embedder().fit_transform(X, groups=groups)
-    (entry,) = tmp_path.rglob("output.pkl")
-    entry.write_bytes(entry.read_bytes()[: int(share * entry.stat().st_size)])
+    (entry,) = tmp_path.rglob("*.pt")
+    entry.write_bytes(damage(entry.read_bytes()))
+    with pytest.warns(UserWarning, match=r"cache entry.*damaged"):
+        embedder().fit(X, groups=groups)
+    assert_array_equal(embedder().fit_transform(X, groups=groups), expected)
+    assert embedder.trainings() == 2
+
+
+def test_clearing_a_joblib_memory_clears_the_fits(embedder, tmp_path):
+    memory = joblib.Memory(tmp_path / "other", verbose=0)
     for _ in range(2):
-        assert_array_equal(embedder().fit_transform(X, groups=groups), expected)
+        embedder(memory=memory).fit(X, groups=groups)
+        memory.clear(warn=False)
     assert embedder.trainings() == 2
 
 
@@ -109,8 +123,8 @@ def test_equal_parameters_hit_and_others_miss(embedder, parameters):
 def test_other_rows_or_groups_miss(embedder):
     nudged = X.copy()
     nudged[-1, -1] += 0.001
-    for rows, ids in [(X, groups), (nudged, groups), (X, np.roll(groups, 1)), (X.copy(), groups)]:
-        embedder().fit(rows, groups=ids)
+    for given, ids in [(X, groups), (nudged, groups), (X, np.roll(groups, 1)), (X.copy(), groups)]:
+        embedder().fit(given, groups=ids)
     assert embedder.trainings() == 3
 
 
@@ -141,6 +155,12 @@ result = Scale()""",
 def helper(x): return helper(x[0]) if x.ndim > 2 else x * VALUE
 result = lambda x: helper(x)""",
     "global array": "mask = np.full(3, VALUE)\nresult = lambda x: [row * mask for row in x]",
+    "global object": "import argparse\nc = argparse.Namespace(v=VALUE)\nresult = lambda x: c.v",
+    "global dict": "config = {'scale': [VALUE]}\nresult = lambda x: config['scale'][0]",
+    "class attribute": "class Config: scale = VALUE\nresult = lambda x: Config.scale",
+    "property": "class A:\n    @property\n    def v(self): return VALUE\nresult = A()",
+    "bound method": "class A:\n    def f(self): return VALUE\nresult = A().f",
+    "decorated": "import functools\n@functools.cache\ndef f(): return VALUE\nresult = lambda: f()",
     "keyword default": "def result(x, *, scale=VALUE): return x * scale",
     "recurrent module": "result = nn.GRU(2, 2)\nfor p in result.parameters(): p.data.fill_(VALUE)",
 }
@@ -156,7 +176,21 @@ def test_edited_code_gets_another_key(cell):
     assert key("2") == key("2") != key("3")
 
 
-def test_a_parameter_that_cannot_be_hashed(embedder):
-    stream = (row for row in X)
-    with pytest.raises(TypeError, match="compare parameters by content"):
-        embedder(augment=lambda batch: stream and batch).fit(X, groups=groups)
+STREAM = (row for row in X)
+
+
+@pytest.mark.parametrize(
+    "augment",
+    [
+        lambda batch: STREAM and batch,
+        lambda batch: batch * float(os.environ.get("SCALE", 1)),
+        lambda batch: batch if open else None,
+        lambda batch: rows and batch,
+    ],
+    ids=["a generator", "the environment", "a file", "the user's module"],
+)
+def test_what_cannot_be_keyed_is_not_cached(embedder, tmp_path, augment):
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="No cache or checkpoint is used"):
+            embedder(augment=augment, checkpoint=tmp_path).fit(X, groups=groups)
+    assert embedder.trainings() == 2

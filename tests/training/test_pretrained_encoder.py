@@ -1,5 +1,6 @@
 """A pretrained text model, frozen as the preprocessor and fine-tuned as the encoder."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -68,3 +69,11 @@ def test_fine_tuned_as_the_encoder_and_cached(model, tmp_path):
     history = tuned.history_
     assert tuned.fit(TEXTS, groups=GROUPS).history_ == history  # with the same durations
     assert_allclose(tuned.transform(NEW), Z, atol=1e-5)
+
+
+def test_a_sentence_transformer_needs_no_preprocessor_and_keeps_its_prompt(model):
+    prompted = copy.deepcopy(model).half()
+    prompted.prompts, prompted.default_prompt_name = {"query": "query: "}, "query"
+    prompted.truncate_dim = 64
+    untrained = embedder(encoder=prompted, max_epochs=0, normalize=False).fit(TEXTS, groups=GROUPS)
+    assert_allclose(untrained.transform(NEW), prompted.float().encode(NEW), atol=1e-5)

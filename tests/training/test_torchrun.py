@@ -6,7 +6,9 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,15 +55,19 @@ class FirstStep(Callback):
         raise Stop(float(loss), self.gradients)
 
 
+@cache
+def watched():
+    """State that is no part of the fit's key."""
+    return SimpleNamespace(epochs=0, fail_at=None)
+
+
 class Watch(Callback):
     """Counts the epochs that begin in this process, and can fail at one."""
 
-    epochs, fail_at = 0, None
-
     def on_epoch_begin(self, net, **_):
-        if len(net.history) == Watch.fail_at:
+        if len(net.history) == watched().fail_at:
             raise Stop
-        Watch.epochs += 1
+        watched().epochs += 1
 
 
 def first_step(case):
@@ -80,8 +86,8 @@ def accuracy():
 
 def embedded(estimator, rows=X):
     """The embedding, and the epochs that the fit ran."""
-    Watch.epochs = 0
-    return estimator.fit_transform(rows, groups=groups)[:20], Watch.epochs
+    watched().epochs = 0
+    return estimator.fit_transform(rows, groups=groups)[:20], watched().epochs
 
 
 def error_of(estimator, rows=X):
@@ -113,9 +119,9 @@ def rank_main(folder, rank):
     cached = embedder(memory=own / "cache", callbacks=[Watch()])
     results["cache"] = embedded(cached), embedded(cached)
     resumed = embedder(checkpoint=own / "checkpoint", callbacks=[Watch()])
-    Watch.fail_at = 2
+    watched().fail_at = 2
     error_of(resumed)
-    Watch.fail_at = None
+    watched().fail_at = None
     results["resumed"] = embedded(resumed)
     results["other data"] = error_of(embedder(), X + rank)
     results["bad folder"] = [error_of(embedder(**{n: __file__})) for n in ("memory", "checkpoint")]
