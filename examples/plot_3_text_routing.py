@@ -13,10 +13,12 @@ from pydoc_data.topics import topics
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import ConfusionMatrixDisplay
 from sklearn.model_selection import train_test_split
 
-from sklearn_curl import ContrastiveEmbedder, MeanClassifier
+from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, MeanClassifier, SimilarPairs
+from sklearn_curl.plotting import FewShotReportDisplay
 
 # Long topics repeat short ones, so each sentence goes to the shortest topic that has it.
 topic_of = {}
@@ -83,4 +85,14 @@ ConfusionMatrixDisplay.from_predictions(
     colorbar=False,
     ax=right,
 )
+plt.show()
+
+# %%
+# Did the topics help? ``FewShotClassifier`` lets the labels weigh the embedding against the words
+# themselves, and its report shows the result. Here each route has five labels.
+
+labelled = np.concatenate([np.flatnonzero(new_topic == route)[:5] for route in routes])
+blend = FewShotClassifier(FrozenEstimator(embedder), random_state=0)
+blend.fit(new_texts[labelled], new_topic[labelled], pairs=SimilarPairs.from_groups(texts, topic))
+FewShotReportDisplay.from_estimator(blend)
 plt.show()

@@ -358,6 +358,12 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
 
     def _check_rows(self, X: ArrayLike) -> Matrix:
         check_is_fitted(self)
+        # What an embedder returns needs none of scikit-learn's checks, which are slow for one row.
+        is_plain = (
+            type(X) is np.ndarray and X.dtype == np.float32 and X.shape == (1, self.n_features_in_)
+        )
+        if is_plain and not hasattr(self, "feature_names_in_") and np.isfinite(X).all():
+            return X
         return validate_data(self, as_numbers(X), reset=False, **_INPUT)
 
     def _scores(self, X: Matrix, metric: str) -> Iterator[NDArray]:

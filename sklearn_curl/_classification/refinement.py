@@ -18,7 +18,7 @@ def refined_sums(labelled: np.ndarray, groups: np.ndarray) -> Iterator[np.ndarra
     sums = labelled
     while True:
         means, sums = unit_length(sums).T / np.float32(_TEMPERATURE), labelled.copy()
-        for chunk in row_chunks(len(groups), len(labelled)) if len(groups) else ():
+        for chunk in row_chunks(len(groups), len(labelled)):
             shares = groups[chunk] @ means
             np.exp(shares, out=shares)  # at most e**25, which float32 holds
             sums += shares.T @ (groups[chunk] / shares.sum(axis=1, keepdims=True))

@@ -6,13 +6,15 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+_PLAIN = (np.ndarray, list)  # asking narwhals would be a tenth of the time of one prediction
+
 
 def is_frame(X: object) -> bool:
-    return nw.dependencies.is_into_dataframe(X)
+    return not isinstance(X, _PLAIN) and nw.dependencies.is_into_dataframe(X)
 
 
 def is_series(X: object) -> bool:
-    return nw.dependencies.is_into_series(X)
+    return not isinstance(X, _PLAIN) and nw.dependencies.is_into_series(X)
 
 
 def wrap(frame: Any) -> Any:

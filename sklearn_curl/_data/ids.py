@@ -1,5 +1,6 @@
 """Group ids of any type, as integer codes."""
 
+import re
 import unicodedata
 import warnings
 from collections.abc import Hashable
@@ -25,8 +26,14 @@ def check_ids(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray:
     return ids
 
 
+def without_colours(text: str) -> str:
+    """Remove the codes that colour text in a terminal, and end up in logs."""
+    return re.sub(r"\x1b\[[\d;]*m", "", text) if "\x1b" in text else text
+
+
 def plain_spelling(text: str) -> str:
     """Undo what typing varies: case, spaces, invisible marks and the composition of accents."""
+    text = without_colours(text)
     if not text.isascii():
         text = "".join(c for c in text if unicodedata.category(c) != "Cf")
         text = unicodedata.normalize("NFKC", text)

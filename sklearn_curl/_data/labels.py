@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.utils import check_array, column_or_1d, gen_batches
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from .ids import warn_of_spellings
@@ -19,7 +19,8 @@ _MAX_CHUNK_ROWS = 2**14
 
 def row_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
     """Cut rows into slices for which a table of `n_columns` takes some tens of megabytes."""
-    return gen_batches(n_rows, min(_MAX_CHUNK_ROWS, _CHUNK_CELLS // n_columns + 1))
+    size = min(_MAX_CHUNK_ROWS, _CHUNK_CELLS // n_columns + 1)
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
 def places_in_class(labels: NDArray) -> NDArray:

@@ -69,7 +69,7 @@ class Cells:
             if plan["kind"] in WORDY:
                 texts = column.strings(as_code if plan["kind"] == "code" else _as_text)
                 if "is_long" not in plan:
-                    n_words = [text.count(" ") for text in spread_sample(texts, 1000) if text]
+                    n_words = [len(text.split()) for text in spread_sample(texts, 1000) if text]
                     plan["is_long"] = sum(n_words) > _LONG_TEXT * len(n_words)
                 (long if plan["is_long"] else short).append(texts)
         return [join_texts(short), *long] if short else long

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
+from .._data.ids import without_colours
+
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Chinese
 _MARKS = "\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # vowel signs, which \w omits
 _LETTERS = f"(?:[^\\W_{_UNSPACED}]++|[{_MARKS}]++)++"
@@ -40,6 +42,7 @@ _HAS_MODEL_NUMBER = re.compile(r"\d(?:[a-z]*+[-/.][a-z0-9]|(?<=[-/.a-z]\d))")
 def split(text: str) -> Iterable[str]:
     """Give the words and the signs that carry meaning, without case or accents."""
     words: Iterable[str]
+    text = without_colours(text)
     if text.isascii():
         text = text.lower()
         words = _ASCII_TOKEN.findall(text)

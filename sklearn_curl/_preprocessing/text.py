@@ -5,6 +5,7 @@ Terms are known by their hashes, so a vocabulary is one plain array.
 
 import warnings
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -64,7 +65,13 @@ def _count_terms(
 
 
 def side_by_side(parts: list[sparse.csr_array]) -> sparse.csr_array:
-    return sparse.hstack(parts, format="csr")
+    """`scipy.sparse.hstack`, whose checks take longer than all else for a single text."""
+    if len(parts) == 1 or parts[0].shape[0] > 1:
+        return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
+    *offsets, width = accumulate((part.shape[1] for part in parts), initial=0)
+    indices = np.concatenate([p.indices + first for p, first in zip(parts, offsets, strict=True)])
+    indptr = np.array([0, len(indices)], indices.dtype)
+    return sparse.csr_array((np.concatenate([p.data for p in parts]), indices, indptr), (1, width))
 
 
 def _phrase_keys(tokens: Tokens) -> np.ndarray:

@@ -19,7 +19,7 @@ from .._torch.network import Network
 from .validation import losses_at_best_scale, reciprocal_rank
 
 SHARES = (0.0, 0.25, 0.5, 0.7, 0.85, 1.0)
-_MAX_PAIRS = 400
+_MAX_PAIRS = 200
 _MAX_RIVALS = 4096
 # Of partners on opposite sides. Chance is a half; two shops' listings had 0.83 to 0.94.
 _TWO_SIDED = 0.75
@@ -36,7 +36,7 @@ def compare_blends(
     rng = np.random.default_rng(0)
     pairs = some_pairs(held, _MAX_PAIRS)
     rivals = rng.choice(len(digests), min(len(digests), _MAX_RIVALS), replace=False)
-    known = some_pairs(graph, _MAX_PAIRS)
+    known = some_pairs(graph, 2 * _MAX_PAIRS)
     known = known[~np.isin(known, held.members).any(axis=1)]
     rows = np.unique(np.concatenate([pairs.ravel(), rivals, known.ravel()]))
     is_no_rival = _related(graph, digests, pairs.ravel(), rivals)
@@ -54,15 +54,16 @@ def compare_blends(
         positive = cosines[np.arange(len(anchors)), partners]
         margins.append(torch.from_numpy(cosines[:, rivals] - positive[:, None]))
 
-    report, losses = [], []
+    report, losses, scale = [], [], 7
     for share in SHARES:
         blend = (
             margins[0]
             .lerp(margins[1], share)
             .masked_fill_(torch.from_numpy(is_no_rival), -math.inf)
         )
-        above, level = ((blend > edge).sum(dim=1).numpy() for edge in (1e-6, -1e-6))
-        losses.append(losses_at_best_scale(blend, first=4))
+        above, level = (np.count_nonzero(blend.numpy() > edge, axis=1) for edge in (1e-6, -1e-6))
+        own_losses, scale = losses_at_best_scale(blend, scale)
+        losses.append(own_losses)
         score = reciprocal_rank(above, level - above)
         report.append({"keep_input": share, "score": score, "loss": float(losses[-1].mean())})
     for entry, own_losses in zip(report, losses, strict=True):

@@ -48,7 +48,7 @@ def fit(data: TrainingData, previous: FitResult | None, checkpoint: Checkpoint) 
 
         trainer.train(
             watch=held is not None,
-            show=True,
+            is_final=True,
             snapshot=saved.get("run"),
             save=save if checkpoint.file else None,
         )
@@ -64,7 +64,7 @@ def fit_chunk(data: TrainingData, previous: FitResult | None) -> FitResult:
         hyper, trials = _plan(data, previous)
         trainer = _trainer(data, hyper, previous, data.supervision.graph)
         trainer.schedule.n_epochs, trainer.schedule.constant = 1, True
-        trainer.train(show=True)
+        trainer.train(is_final=True)
     return _result(trainer, previous, trials, goes_on=True)
 
 

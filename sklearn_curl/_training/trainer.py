@@ -72,18 +72,20 @@ class Trainer:
         self,
         *,
         watch: bool = False,
-        show: bool = False,
+        is_final: bool = False,
         snapshot: dict[str, Any] | None = None,
         save: Callable[[dict[str, Any]], None] | None = None,
     ) -> None:
         """Run the schedule. With ``watch``, judge the encoder on held-out rows after each epoch."""
-        net = self.net
+        net, self.is_final = self.net, is_final
         net.notify("on_train_begin", X=None, y=None)
         if snapshot is not None:
             net.restore(snapshot["net"])
             self.schedule, self.validation = snapshot["schedule"], snapshot["validation"]
             self.blends = snapshot["blends"]
-        with tqdm(desc="training", unit="step", disable=not (show and self.runtime.verbose)) as bar:
+        with tqdm(
+            desc="training", unit="step", disable=not (is_final and self.runtime.verbose)
+        ) as bar:
             while len(net.history) < self.schedule.n_epochs and not net.stopped:
                 self._epoch(watch, bar)
                 if save is not None:
@@ -120,7 +122,8 @@ class Trainer:
             if watch:
                 self._watch()
             bar.set_postfix(epoch=epoch + 1, loss=net.history[-1, "train_loss"], refresh=False)
-            net.record(chance_loss=self._chance_loss())
+            if self.is_final:
+                net.record(chance_loss=self._chance_loss())
             net.end_epoch()
         net.stopped = runtime.processes.from_leader(lambda: net.stopped)
         if schedule.open_ended and schedule.has_peaked(epoch + 1) and not net.stopped:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from .sampler import BatchStructure, Sampler
 
 N_CANDIDATES = 100
 MAX_ROWS = 20_000
+_SCALES = 2 ** np.arange(0, 6.5, 0.5)
 
 
 @dataclass
@@ -60,6 +62,7 @@ class Validator:
     ) -> None:
         self.source, self.graph, self.corruption = source, graph, corruption
         self.kept = kept
+        self._dealt: list[tuple[np.ndarray, BatchStructure]] | None = None
         self._pairs, self._blocks = (self._deal(self._ranking(b)) for b in (1, None))
 
     def _ranking(self, block_size: int | None) -> Sampler:
@@ -113,11 +116,13 @@ class Validator:
         above, tied, n_negatives = _standing(blocks)
         lead = np.mean((n_negatives / 2 - above - tied / 2) / np.maximum(n_negatives, 1))
         signal = float(lead * math.sqrt(12 * n_blocks))  # a random rank has variance 1/12
-        return ValidationResult(score, chance, signal, losses_at_best_scale(blocks), n_blocks)
+        return ValidationResult(score, chance, signal, losses_at_best_scale(blocks)[0], n_blocks)
 
     def loss(self, network: Network, objective: Objective, sampler: Sampler) -> float:
-        """The training objective, on these rows."""
-        batches = self._deal(sampler)
+        """The training objective, on these rows. Every call must have the same sampler."""
+        if self._dealt is None:
+            self._dealt = self._deal(sampler)
+        batches = self._dealt
         with torch.no_grad():
             embedded = zip(self._embed(network, batches, normalize=False), batches, strict=True)
             return float(
@@ -145,12 +150,20 @@ def reciprocal_rank(
     return float(np.average(expected, weights=weights))
 
 
-def losses_at_best_scale(margins: Tensor, first: float = 1) -> np.ndarray:
-    """The logistic losses in bits. Their mean is convex in the scale, so climb until it rises."""
-    best = torch.full((len(margins),), math.inf)
-    for scale in 2 ** np.arange(math.log2(first), 6.5, 0.5):
-        losses = nn.functional.softplus((scale * margins).logsumexp(dim=1))
-        if losses.mean() > best.mean():
+def losses_at_best_scale(margins: Tensor, start: int = 0) -> tuple[np.ndarray, int]:
+    """The logistic losses in bits, and the place of their scale among `_SCALES`.
+
+    Their mean is convex in the scale, so climb from ``start`` until it rises.
+    """
+
+    @cache
+    def losses(place: int) -> Tensor:
+        return nn.functional.softplus((_SCALES[place] * margins).logsumexp(dim=1))
+
+    best = start
+    for step in (1, -1):
+        while 0 <= best + step < len(_SCALES) and losses(best + step).mean() <= losses(best).mean():
+            best += step
+        if best != start:
             break
-        best = losses
-    return best.numpy() / math.log(2)
+    return losses(best).numpy() / math.log(2), best

@@ -56,6 +56,7 @@ def test_texts_without_words_are_refused():
         ("a \u2260 b \u2b50 \u20ac", ["a", "\u2260", "b", "\u2b50", "\u20ac"]),
         ("\U0001f1e9\U0001f1ea \u2764\ufe0f", ["\U0001f1e9\U0001f1ea", "\u2764"]),
         ("Ver\u00adsi\u200bche\u200drung Caf\u00e9", ["versicherung", "cafe"]),
+        ("\x1b[1;31merror\x1b[0m", ["error"]),
         ("KX-TG1034 a4/b", ["kx", "tg1034", "a4", "b", "kxtg1034", "a4b"]),
     ],
 )

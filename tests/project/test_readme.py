@@ -16,7 +16,7 @@ def test_the_search_runs_and_caches_six_trainings(tmp_path, monkeypatch):
     for code in re.findall(r"```python\n(.*?)```", README, flags=re.DOTALL):
         exec(code, names)
     assert names["search"].best_score_ > 0.95
-    assert len(list(Path("cache").rglob("output.pkl"))) == 6
+    assert len(list(Path("cache").rglob("*.pt"))) == 6
 
 
 def test_links_lead_to_files_and_cover_the_guide():
