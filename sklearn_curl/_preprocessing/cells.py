@@ -140,4 +140,4 @@ def as_code(cell: Any) -> str:
         return ""
     text = plain_spelling(str(cell))
     found = re.fullmatch(r"'?0*(\d+)(\.0*)?", text)  # read_csv drops zeros, or adds ".0"
-    return found[1] if found else text
+    return found[1] if found else text.removesuffix(".") or text

@@ -131,7 +131,7 @@ def test_spellings_and_columns_that_were_constant_change_nothing(first):
     embedder = quick().fit(frame, groups=GROUPS)
     clean = frame.iloc[[20] * 4].assign(shop="Caf\u00e9")
     typed = clean.assign(empty=250.0, country="FR")
-    typed["shop"] = ["caf\u00e9", " CAF\u00c9\u00a0", "Cafe\u0301", "Ca\u00adf\u00e9"]
+    typed["shop"] = ["caf\u00e9.", " CAF\u00c9\u00a0", "Cafe\u0301", "Ca\u00adf\u00e9"]
     assert_allclose(embedder.transform(typed), embedder.transform(clean), atol=1e-6)
 
 
