@@ -6,8 +6,8 @@ from scipy.optimize import minimize
 from .._data.labels import places_in_class
 
 N_FOLDS = 5
-# With no evidence, the scores of all views together spread by this much over the classes. That is
-# what the labels chose, within a third, on tasks with 40% to 90% accuracy.
+# With no evidence, the scores of all views together spread by this much over the classes: the best
+# class leads clearly, and a few labels can still overturn it.
 PRIOR_SCALE = 2.0
 _RIDGE = 3.0  # pulls the weights towards a multiple of the prior; from 3 to 10 did as well
 _SCALE_RIDGE = 0.05  # keeps that multiple finite when every label is predicted correctly

@@ -12,7 +12,7 @@ from .._data.rows import squared_norms, unit_length
 Matrix = Any  # a 2-D float32 array, or a CSR array
 
 MAX_WHITENED = 1024  # columns; the matrix that whitens them is saved with the model
-_RIDGE = 0.3  # times the mean variance. From 0.1 to 1 made little difference.
+_RIDGE = 0.3  # times the mean variance, so that whitening does not blow up the weak directions
 _RARE_TERM = 10  # rows. Of a rarer term, one cannot tell how it spreads over the groups.
 
 
