@@ -18,6 +18,8 @@ _LIBRARY_FOLDERS = (
     site.getusersitepackages(),
     *site.getsitepackages(),
 )
+# Libraries wherever they lie, such as in a folder that "pip install --target" filled
+_LIBRARIES = {"sklearn_curl", "sklearn", "skorch", "torch", "scipy", "numpy"}
 _LOOK_OUTSIDE = {"open", "input", "eval", "exec", "globals", "__import__"}
 
 
@@ -31,8 +33,8 @@ def _is_installed(name: str | None) -> bool:
     if module is None or module.__name__ == "__main__":
         return False
     file = getattr(module, "__file__", None)
-    is_ours = module.__name__.split(".")[0] == "sklearn_curl"
-    return file is None or file.startswith(_LIBRARY_FOLDERS) or is_ours
+    is_known = module.__name__.split(".")[0] in _LIBRARIES
+    return file is None or file.startswith(_LIBRARY_FOLDERS) or is_known
 
 
 def _globals_read_by(code: types.CodeType) -> Iterator[str]:

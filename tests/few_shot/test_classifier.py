@@ -177,7 +177,8 @@ def test_the_labels_say_whether_columns_should_be_standardised():
     signal, noise = np.eye(3)[y] + 0.2 * rng.normal(size=(600, 3)), rng.normal(size=(600, 25))
     for rows in (np.hstack([signal, 0.01 * noise]), np.hstack([signal, 1000 * noise[:, :2]])):
         with pytest.warns(NoSimilarityWarning):
-            assert FewShotClassifier().fit(rows[:30], y[:30]).score(rows, y) > 0.95
+            fits = [FewShotClassifier(random_state=s).fit(rows[s::20], y[s::20]) for s in range(5)]
+        assert np.mean([fit.score(rows, y) for fit in fits]) > 0.95
 
 
 def test_thousands_of_classes():
