@@ -88,7 +88,12 @@ class RoundedTable:
 
     def product(self, X: sparse.csr_array) -> np.ndarray:
         """Return ``X @ table``, expanding only the rows that ``X`` touches."""
-        touched, columns = np.unique(X.indices, return_inverse=True)
+        if X.nnz < X.shape[1]:
+            touched, columns = np.unique(X.indices, return_inverse=True)
+        else:  # marking many entries is faster than sorting them
+            is_touched = np.zeros(X.shape[1], bool)
+            is_touched[X.indices] = True
+            touched, columns = np.flatnonzero(is_touched), (is_touched.cumsum() - 1)[X.indices]
         entries = X.data, columns.astype(X.indptr.dtype), X.indptr
         return sparse.csr_array(entries, (X.shape[0], len(touched))) @ self.expand(touched)
 
