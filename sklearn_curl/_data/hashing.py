@@ -16,6 +16,8 @@ from .rows import Rows, chunks, describe, is_frame, is_pil_image, is_tensor, to_
 
 def _content(row: Any) -> bytes:
     """The repr of an array or a picture leaves out most of it."""
+    if type(row) is str:
+        return ascii(row).encode()
     if is_tensor(row):
         row = to_numpy(row)
     if is_pil_image(row):

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Sized
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Column:
 
     def __init__(self, frame: Rows, position: int, name: Any) -> None:
         self.frame, self.position, self.name = frame, position, name
+        self._read = cache(_remembering_reader)
 
     @cached_property
     def _distinct(self) -> tuple[list[Any], np.ndarray]:
@@ -53,10 +54,20 @@ class Column:
         cells, index = self._distinct
         return as_objects(["" if cell is None else spell(cell) for cell in cells])[index]
 
+    def is_constant(self) -> bool:
+        codes = map(as_code, self._distinct[0])
+        first = next(codes, "")
+        return all(code == first for code in codes)
+
+    def first_readings(self) -> np.ndarray:
+        """Each row's number with a decimal point, or NaN."""
+        numbers = [reading.first for reading in self.readings("number")]
+        return np.array(numbers, float)[self._distinct[1]]
+
     def readings(self, kind: str, most: int | None = None) -> list[Reading]:
         cells = self._distinct[0]
         chosen = cells if most is None else cells[:: 1 + len(cells) // most]
-        return [NOTHING if cell is None else _READERS[kind](cell) for cell in chosen]
+        return [NOTHING if cell is None else self._read(kind)(cell) for cell in chosen]
 
     def values(self, plan: Plan) -> np.ndarray:
         """Numbers or dates as floats. A plan that is new learns the column's convention."""
@@ -96,13 +107,17 @@ class Column:
             return "ignore"
         if self._share_read("date") >= 0.9:
             return "date"
-        levels = {as_code(cell) for cell in known[: 20 * MAX_LEVELS]}
         is_label = frames.is_categorical(self.frame, self.position)
         numbers = [reading.first for reading in self.readings("number", _SAMPLE)]
         has_decimals = any(number is not None and number % 1 > 0 for number in numbers)
         if not is_label and self._share_read("number") >= (0.5 if has_decimals else 0.9):
             return "number"
         refuse_picture_paths(as_objects(known), f"Column {self.name!r}")
+        levels: set[str] = set()
+        for cell in known[: 20 * MAX_LEVELS]:
+            levels.add(level := as_code(cell))
+            if len(levels) > MAX_LEVELS and not level.isdigit():
+                return "text"
         is_few = len(levels) <= min(MAX_LEVELS, max(2, len(index) / 4))
         if is_few and all(len(level.split()) <= 3 for level in levels):
             return "category"
@@ -116,6 +131,10 @@ class Column:
         is_read = [(reading.first, reading.second) != (None, None) for reading in readings]
         has_value = [reading.first == reading.first for reading in readings]  # it is not NaN
         return float(np.average(is_read, weights=counts * has_value)) if any(has_value) else 0.0
+
+
+def _remembering_reader(kind: str) -> Callable[[Any], Reading]:
+    return cache(_READERS[kind])
 
 
 def _convention(readings: list[Reading]) -> int | None:

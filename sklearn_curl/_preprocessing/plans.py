@@ -9,7 +9,7 @@ from scipy import sparse
 from .._data import frames
 from .._data.ids import one_hot
 from .._data.rows import Rows, as_objects, spread_sample
-from .cells import as_code, read_number
+from .cells import as_code
 from .columns import MAX_LEVELS, Column, Plan, are_codes
 
 WORDY, MEASURED = ("text", "code"), ("number", "date")
@@ -46,7 +46,7 @@ class Cells:
         plan: Plan = {"name": column.name}
         plan["kind"] = given or (column.guess_kind() if may_be_date else "number")
         if given is None and plan["kind"] == "number":
-            found = typed if typed is not None else _first_readings(column)
+            found = typed if typed is not None else column.first_readings()
             if are_codes(found, column.name, pairs):
                 is_few = len(np.unique(found)) <= min(MAX_LEVELS, len(found) / 4)
                 plan["kind"] = "category" if is_few else "code"
@@ -56,9 +56,9 @@ class Cells:
             is_constant = not len(distinct) or distinct.min() == distinct.max()
         elif plan["kind"] == "category":
             plan["levels"] = sorted(set(column.strings(as_code)) - {""})
-            is_constant = len(set(column.strings(as_code))) < 2
+            is_constant = column.is_constant()
         else:
-            is_constant = plan["kind"] != "ignore" and len(set(column.strings(as_code))) < 2
+            is_constant = plan["kind"] != "ignore" and column.is_constant()
         return {"name": column.name, "kind": "ignore"} if is_constant else plan
 
     def texts(self, plans: list[Plan]) -> list[np.ndarray]:
@@ -82,11 +82,6 @@ class Cells:
 
 def join_texts(columns: list[np.ndarray]) -> np.ndarray:
     return as_objects(list(map(" ".join, zip(*columns, strict=True))))
-
-
-def _first_readings(column: Column) -> np.ndarray:
-    numbers = column.strings(lambda cell: read_number(cell).first)  # type: ignore[arg-type,return-value]
-    return np.array([np.nan if number in ("", None) else number for number in numbers], float)
 
 
 def _as_text(cell: Any) -> str:

@@ -1,9 +1,12 @@
-"""Splitting a text into words. A saved model names its splitter by number, so none may change."""
+"""Splitting a text into words. A saved model names its splitter by number, so none may change.
+
+No rule looks across white space, so a text may be cut there first.
+"""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 
 from .._data.ids import without_colours
 
@@ -39,8 +42,13 @@ _COMPOUND = re.compile(r"(?<![a-z0-9])[a-z0-9]++(?:[-/.][a-z0-9]++)++")
 _HAS_MODEL_NUMBER = re.compile(r"\d(?:[a-z]*+[-/.][a-z0-9]|(?<=[-/.a-z]\d))")
 
 
-def split(text: str) -> Iterable[str]:
+Split = tuple[Iterable[str], Iterable[str]]  # the words in order, and more for the end of the text
+
+
+def split(text: str) -> Split:
     """Give the words and the signs that carry meaning, without case or accents."""
+    if text.isascii() and (word := text.strip('",.()')).isalnum():  # the common case
+        return [word.lower()], ()
     words: Iterable[str]
     text = without_colours(text)
     if text.isascii():
@@ -49,7 +57,7 @@ def split(text: str) -> Iterable[str]:
     else:
         text = _DASHES.sub("-", _folded(text, _UNSEEN))
         words = _words(_TOKEN, text)
-    return chain(words, _model_numbers(text)) if _HAS_MODEL_NUMBER.search(text) else words
+    return words, _model_numbers(text) if _HAS_MODEL_NUMBER.search(text) else ()
 
 
 def _model_numbers(text: str) -> Iterator[str]:
@@ -79,9 +87,9 @@ _FIRST_TOKEN = re.compile(f"([{_UNSPACED}]+)|({_LETTERS}|[\u2600-\u27bf\U0001f30
 _ACCENT = re.compile("[\u0300-\u036f]")
 
 
-def _split_without_signs(text: str) -> Iterable[str]:
-    return _words(_FIRST_TOKEN, _folded(text, _ACCENT))
+def _split_without_signs(text: str) -> Split:
+    return _words(_FIRST_TOKEN, _folded(text, _ACCENT)), ()
 
 
-SPLITTERS: dict[int, Callable[[str], Iterable[str]]] = {1: _split_without_signs, 2: split}
+SPLITTERS: dict[int, Callable[[str], Split]] = {1: _split_without_signs, 2: split}
 LATEST = 2

@@ -11,6 +11,8 @@ from sklearn.utils import murmurhash3_32
 from .._data.rows import Rows, chunks, is_missing
 from .splitting import LATEST, SPLITTERS
 
+_MAX_PIECES = 2**19  # that are remembered at once, in about 80 MB
+
 
 class Tokens(NamedTuple):
     """Text i is ``[words[j] for j in ids[indptr[i]:indptr[i + 1]]]``. ``keys`` hash the words."""
@@ -21,17 +23,39 @@ class Tokens(NamedTuple):
     indptr: np.ndarray
 
 
+class _Pieces(dict[str, bytes]):
+    """The word numbers of each piece between spaces, so that a common piece is split only once."""
+
+    def __init__(self, splitter: int) -> None:
+        self.split = SPLITTERS[splitter]
+        self.number: defaultdict[str, int] = defaultdict(count().__next__)
+        self.for_the_end: dict[str, bytes] = {}
+
+    def __missing__(self, piece: str) -> bytes:
+        words, more = self.split(piece)
+        numbers = self[piece] = array("i", map(self.number.__getitem__, words)).tobytes()
+        if more:
+            self.for_the_end[piece] = array("i", map(self.number.__getitem__, more)).tobytes()
+        return numbers
+
+
 def tokenize(texts: Rows, splitter: int = LATEST) -> Tokens:
     """Split all texts. A missing one is empty."""
-    split = SPLITTERS[splitter]
-    number: defaultdict[str, int] = defaultdict(count().__next__)
-    ids, indptr = array("i"), array("q", [0])
+    known = _Pieces(splitter)
+    for_the_end, ids, ends = known.for_the_end, bytearray(), array("q", [0])
     for chunk in chunks(texts):
         for text in chunk.tolist():
-            ids.extend(map(number.__getitem__, split(as_text(text))))
-            indptr.append(len(ids))
-    keys = np.fromiter(map(murmurhash3_32, number), np.int64, len(number)) % 2**32
-    return Tokens(list(number), keys, np.asarray(ids), np.asarray(indptr))
+            pieces = as_text(text).split()
+            ids += b"".join(map(known.__getitem__, pieces))
+            if for_the_end and not for_the_end.keys().isdisjoint(pieces):
+                ids += b"".join(for_the_end.get(piece, b"") for piece in pieces)
+            ends.append(len(ids))
+            if len(known) > _MAX_PIECES:
+                known.clear()
+                for_the_end.clear()
+    words = list(known.number)
+    keys = np.fromiter(map(murmurhash3_32, words), np.int64, len(words)) % 2**32
+    return Tokens(words, keys, np.frombuffer(ids, np.int32), np.asarray(ends) // 4)
 
 
 def as_text(value: object) -> str:

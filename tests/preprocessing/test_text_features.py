@@ -7,8 +7,14 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from sklearn_curl._data.rows import as_rows
-from sklearn_curl._preprocessing.splitting import split
+from sklearn_curl._preprocessing.splitting import SPLITTERS
 from sklearn_curl._preprocessing.text import Subwords, Words, WordSequences
+from sklearn_curl._preprocessing.tokens import tokenize
+
+
+def split(text, splitter=2):
+    tokens = tokenize(as_rows([text]), splitter)
+    return [tokens.words[i] for i in tokens.ids]
 
 
 def gram(matrix):
@@ -69,6 +75,21 @@ def test_ascii_is_split_alike_on_its_own_and_beside_other_letters():
     for _ in range(300):
         text = "".join(rng.choice([*"aBd19 -+#.:;()/$?"], 12))
         assert sorted([*split(text), "\u00f8"]) == sorted(split(f"{text} \u00f8"))
+
+
+@pytest.mark.parametrize("splitter", SPLITTERS)
+def test_splitting_piece_by_piece_equals_splitting_the_whole_text(splitter, monkeypatch):
+    monkeypatch.setattr("sklearn_curl._preprocessing.tokens._MAX_PIECES", 300)
+    rng = np.random.default_rng(0)
+    alphabet = [
+        *'",aaBd119  --+#.:;()/_\n\x1c\xa0\u0301\u00a8\u200b\u2013\u4e2d\u3000\u00df',
+        "\x1b[1m",
+    ]
+    texts = ["".join(rng.choice(alphabet[: rng.choice([23, 99])], 14)) for _ in range(3000)]
+    tokens = tokenize(as_rows(texts), splitter)
+    for text, ids in zip(texts, np.split(tokens.ids, tokens.indptr[1:-1]), strict=True):
+        words, more = SPLITTERS[splitter](text)
+        assert [tokens.words[i] for i in ids] == [*words, *more]
 
 
 def test_one_huge_word_costs_about_its_length_and_is_read_whole():
