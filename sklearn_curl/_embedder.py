@@ -62,6 +62,11 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         The paper's b: an anchor is compared with the mean of this many rows of its group, and
         with such means of other groups. 1 is the plain pair loss. None uses the rest of the
         group, cut into blocks of at most 16 rows.
+    merge_groups : bool or "auto", default="auto"
+        Whether, during `fit`, groups that look like one hidden class stop being each other's
+        negatives and are dealt into common blocks. "auto" does so for the built-in CNN, unless
+        ``n_negatives``, ``block_size`` or non-matches are given, or each group seems to be a class
+        of its own.
     loss : str or torch.nn.Module, default="logistic"
         "logistic", "hinge", "all_pairs" (Quick-Thoughts: the logistic loss of each pair within
         a block), "spectral", "debiased", or a module like those of :mod:`sklearn_curl.losses`.
@@ -159,7 +164,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     history_ : list of dict
         For each epoch, ``train_loss``, ``chance_loss``, ``dur`` and what callbacks recorded; with
         held-out groups also ``valid_loss``, ``valid_score`` and ``chance_score``, which are NaN
-        once those groups are trained on. Logistic losses are in bits.
+        once those groups are trained on; with merging, ``n_groups``. Logistic losses are in bits.
     validation_score_ : float
         `score` of the learned columns on the held-out groups, before those were trained on. NaN if
         there were none.
@@ -206,6 +211,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         *,
         n_negatives: int | None = None,
         block_size: int | None = None,
+        merge_groups: bool | str = "auto",
         loss: str | nn.Module = "logistic",
         loss_params: dict[str, Any] | None = None,
         encoder: str | nn.Module = "auto",
@@ -233,6 +239,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         self.n_components = n_components
         self.n_negatives = n_negatives
         self.block_size = block_size
+        self.merge_groups = merge_groups
         self.loss = loss
         self.loss_params = loss_params
         self.encoder = encoder

@@ -59,6 +59,9 @@ class SimilarityGraph(Protocol):
     def subset(self, units: np.ndarray, /) -> Self:
         """Keep these units."""
 
+    def as_groups(self) -> "Groups | None":
+        """The same links as groups, if no row is in two units and all weigh the same."""
+
     def fresh(self, is_seen: np.ndarray) -> Self:
         """Keep what does not join two rows that are marked as seen."""
 
@@ -160,6 +163,14 @@ class Groups:
         sizes = self.sizes[groups]
         return Groups(self.members[ranges(self.offsets[groups], sizes)], offsets_of(sizes))
 
+    def as_groups(self) -> "Groups":
+        return self
+
+    def joined(self, cluster: np.ndarray) -> "Groups":
+        """Make one group of those that have the same number."""
+        sizes = np.bincount(np.unique(cluster, return_inverse=True)[1], self.sizes).astype(int)
+        return Groups(self.subset(np.argsort(cluster, kind="stable")).members, offsets_of(sizes))
+
     def fresh(self, is_seen: np.ndarray) -> "Groups":
         codes = np.full(len(is_seen), -1)
         codes[self.members] = np.repeat(np.arange(len(self)), self.sizes)
@@ -257,6 +268,9 @@ class Edges:
     def subset(self, index: np.ndarray) -> "Edges":
         weights = None if self.weights is None else self.weights[index]
         return replace(self, edges=self.edges[index], weights=weights)
+
+    def as_groups(self) -> Groups | None:
+        return Groups(self.members, offsets_of(self.sizes)) if self._disjoint else None
 
     def fresh(self, is_seen: np.ndarray) -> "Edges":
         return self.subset(~is_seen[self.edges].all(axis=1))

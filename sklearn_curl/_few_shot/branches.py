@@ -17,7 +17,7 @@ from .._embedder import ContrastiveEmbedder
 from .._model.blend import Branch
 from .._model.model import Model
 from .._preprocessing.numbers import Unscaled
-from .._preprocessing.preprocessor import Preprocessor, Request, fit_transformer, text_choices
+from .._preprocessing.preprocessor import Preprocessor, Request, fit_transformer, text_step_for
 from .._preprocessing.table import Table
 from .._pretrained import Pretrained
 from .._utils.rules import is_auto
@@ -118,4 +118,4 @@ class BranchBuilder:
 
     def _richest(self, rows: Rows) -> str:
         """Subwords where they are affordable: by themselves, they classify 4 points above words."""
-        return next(iter(text_choices(rows, self.template.column_kinds or {})), "auto")
+        return text_step_for(rows, self.template.column_kinds or {}) or "auto"

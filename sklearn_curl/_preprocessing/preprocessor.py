@@ -24,6 +24,7 @@ from .._data.rows import (
     take,
     whole,
 )
+from .columns import MAX_LEVELS
 from .features import DenseFeatures, Features, SequenceFeatures, SparseFeatures, TokenizerFeatures
 from .numbers import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
 from .plans import Cells, join_texts, plan_columns
@@ -53,21 +54,24 @@ class Request:
     pairs: np.ndarray | None = None
 
 
-def text_choices(rows: Rows, column_kinds: Mapping[Any, str]) -> list[str]:
-    """List the text preprocessors worth trying, the likelier first. Empty if there is no text."""
+def text_step_for(rows: Rows, column_kinds: Mapping[Any, str]) -> str | None:
+    """Name the text preprocessor that "auto" stands for, if there is any text.
+
+    Subwords beat words on every set that was tried, so they are used wherever they are affordable.
+    """
     if kind_of(rows) == "text":
         refuse_picture_paths(rows, "X")
         texts = rows
     elif kind_of(rows) == "table":
         with warnings.catch_warnings(action="ignore"):  # the fit itself will give them
-            cells = Cells(spread_sample(rows, 2000))
+            cells = Cells(spread_sample(rows, 4 * MAX_LEVELS))
             columns = cells.texts(plan_columns(cells, column_kinds, None))
         if not columns:
-            return []
+            return None
         texts = join_texts(columns)
     else:
-        return []
-    return ["subwords", "words"] if subwords_are_affordable(texts, rows.shape[0]) else ["words"]
+        return None
+    return "subwords" if subwords_are_affordable(texts, rows.shape[0]) else "words"
 
 
 @dataclass

@@ -22,6 +22,9 @@ MAX_COMPONENTS = 512
 SMALL_DATA = 2000  # rows
 # Many hidden classes, as text has, call for a low temperature.
 SHARP, MILD = 0.125, 0.32
+_FEW_FEATURES = 128  # wider vectors, such as a pretrained model's, tell many classes apart
+# On CIFAR-100 the held-out loss jumps by 3% from epoch to epoch, until the rate falls.
+HIGH_RATE_SLACK = 0.05
 
 
 class Guess(NamedTuple):
@@ -31,6 +34,11 @@ class Guess(NamedTuple):
     temperature: float
     max_rows: int = 4_000_000  # that all epochs together may pass over
     max_batch_size: int | None = None  # None: the loss, not the encoder, sets the limit
+    short_run_rate: float = 0.0  # the least rate, if max_epochs allows only a few steps
+    tries_rate: bool = True  # False where no trial was ever seen to find a better one
+    tries_temperature: bool = True
+    patience: int = 40  # steps without a gain on the held-out groups
+    slack: float = 0.0  # see `Schedule`
 
 
 class Recipe:
@@ -55,6 +63,7 @@ class Recipe:
     fixes_width = False  # whether ``n_components`` is the module's to say
     keeps_geometry = False  # whether, untrained, it keeps the distances between rows
     rows_at_once = 4096  # to embed in one call
+    merges_groups = False  # under ``merge_groups="auto"``
     weight_decay = 0.0
     muon = False  # for the kernels of convolutions
     bfloat16 = False  # in training, where the hardware has it
@@ -63,7 +72,11 @@ class Recipe:
         if features.kind == "sparse":
             # Later steps go on lowering the held-out loss, but blur the coarse classes.
             return Guess(0.01, SHARP, max_rows=1_500_000)
-        return Guess(0.01, MILD)
+        is_rich = n_rows > SMALL_DATA and n_features(features) > _FEW_FEATURES
+        return Guess(0.01, SHARP if is_rich else MILD)
+
+    def is_tried_on(self, features: Features) -> bool:
+        return features.kind in self.tried_on
 
     def max_components(self, features: Features) -> int:
         return MAX_COMPONENTS

@@ -2,14 +2,20 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from .._data.graph import SimilarityGraph
 from .._preprocessing.features import DenseFeatures, Features, n_features
 from .._preprocessing.preprocessor import EncoderInput
 from .._torch.batches import Batches
 from .._utils.rules import SHARE, WIDTHS, integer, one_of
 from ..encoders import CNNEncoder, GRUEncoder, LinearEncoder, MLPEncoder
-from .base import MAX_COMPONENTS, MILD, SHARP, SMALL_DATA, Guess, Recipe
+from .base import HIGH_RATE_SLACK, MAX_COMPONENTS, MILD, SHARP, SMALL_DATA, Guess, Recipe
 from .starts import MAX_FEATURES, linear_start
+
+# The best rates of a table of terms, by the number of rows. Long steps memorise a small set.
+_RATES = {2000: 0.3, 12_000: 1.0, 50_000: 1.0, 400_000: 2.0}
+_LARGE_SPARSE_DATA = 20_000  # rows. On seven smaller sets, no trial moved the temperature.
 
 
 class Linear(Recipe):
@@ -20,8 +26,23 @@ class Linear(Recipe):
     keeps_geometry = True
 
     def guess(self, features: Features, n_rows: int) -> Guess:
-        rate = 1.0 if features.kind == "sparse" else 0.003  # a term's whole vector takes a step
-        return super().guess(features, n_rows)._replace(learning_rate=rate)
+        guess = super().guess(features, n_rows)
+        if features.kind != "sparse":
+            return guess._replace(learning_rate=0.003)
+        # A term's whole vector takes a step, of a length that does not depend on the data's scale.
+        rate = round(float(np.interp(np.log(n_rows), np.log([*_RATES]), [*_RATES.values()])), 1)
+        is_large = n_rows > _LARGE_SPARSE_DATA
+        return guess._replace(
+            learning_rate=rate,
+            short_run_rate=1.0,
+            tries_rate=False,
+            tries_temperature=is_large,
+            patience=16,
+        )
+
+    def is_tried_on(self, features: Features) -> bool:
+        """In a spectrum or an aligned image, position may be all that counts. A CNN ignores it."""
+        return super().is_tried_on(features) or _is_solvable(features)
 
     def max_components(self, features: Features) -> int:
         return min(MAX_COMPONENTS, n_features(features))
@@ -54,6 +75,14 @@ class MLP(Recipe):
     reads, tried_on = ("vectors", "sparse", "images"), ("vectors",)
     table = "first.weight"
 
+    def guess(self, features: Features, n_rows: int) -> Guess:
+        guess = super().guess(features, n_rows)
+        if features.kind == "sparse":
+            return guess
+        if n_rows <= SMALL_DATA:  # on digits, as accurate in half the steps
+            guess = guess._replace(learning_rate=0.02, patience=24)
+        return guess._replace(tries_rate=False)
+
 
 class CNN(Recipe):
     name, module_class = "cnn", CNNEncoder
@@ -61,11 +90,13 @@ class CNN(Recipe):
     reads = tried_on = ("images",)
     needs = "images or signals (3-D or 4-D)"
     is_deep, rows_at_once = True, 256
+    merges_groups = True
     weight_decay, muon, bfloat16 = 0.1, True, True
 
     def guess(self, features: Features, n_rows: int) -> Guess:
         # At a low temperature a CNN memorises a few rows, and trials near it then look alike.
-        return Guess(0.01, MILD if n_rows <= SMALL_DATA else SHARP, 800_000, 512)
+        temperature = MILD if n_rows <= SMALL_DATA else SHARP
+        return Guess(0.01, temperature, 1_200_000, 256, tries_rate=False, slack=HIGH_RATE_SLACK)
 
     def sizes(self, features: Features) -> dict[str, Any]:
         return {"n_channels": features.shape[1], "signal": len(features.shape) == 3}
@@ -81,7 +112,7 @@ class GRU(Recipe):
     is_deep, rows_at_once = True, 256
 
     def guess(self, features: Features, n_rows: int) -> Guess:
-        return Guess(0.001, SHARP, 800_000, 512)
+        return Guess(0.001, SHARP, 800_000, 512, slack=HIGH_RATE_SLACK)
 
     def sizes(self, features: Features) -> dict[str, Any]:
         return {"n_tokens": n_features(features)}

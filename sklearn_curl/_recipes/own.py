@@ -16,7 +16,7 @@ from .._preprocessing.preprocessor import EncoderInput
 from .._torch.batches import Batches
 from .._torch.network import encode
 from ..encoders import LinearEncoder, MLPEncoder
-from .base import SHARP, Guess, Recipe
+from .base import HIGH_RATE_SLACK, SHARP, Guess, Recipe
 
 
 class OwnModule(Recipe):
@@ -32,7 +32,8 @@ class OwnModule(Recipe):
             self.rows_at_once = 256
 
     def guess(self, features: Features, n_rows: int) -> Guess:
-        return super().guess(features, n_rows)._replace(learning_rate=0.003, max_batch_size=512)
+        guess = super().guess(features, n_rows)
+        return guess._replace(learning_rate=0.003, max_batch_size=512, slack=HIGH_RATE_SLACK)
 
     def create(self, *_: Any, **__: Any) -> tuple[nn.Module, dict[str, Any]]:
         module = copy.deepcopy(self.module)

@@ -45,7 +45,7 @@ def recipes_for(
             "The preprocessor returns a dict, as a tokenizer does, which no built-in encoder "
             "reads. Pass the model that goes with it as encoder=."
         )
-    likely = [recipe for recipe in able if features.kind in recipe.tried_on]
+    likely = [recipe for recipe in able if recipe.is_tried_on(features)]
     if not is_auto(encoder):
         if RECIPES[encoder] not in able:
             raise ValueError(

@@ -7,6 +7,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from ..encoders._dropout import dropout_factors
+
 # None, the user's function, or the share of features to drop (images are also flipped and shifted)
 Augment = Callable[[Any], Any] | float | None
 
@@ -34,14 +36,9 @@ def apply_own_to_tokens(augment: Callable[[Any], Any], batch: Any) -> Any:
     return changed
 
 
-def drop_features(batch: Tensor, rate: float) -> Tensor:
-    """Zero a share of the values, and scale up the others."""
-    return torch.nn.functional.dropout(batch, rate)
-
-
 def drop_entries(batch: sparse.csr_array, rate: float) -> None:
     """Remove a share of the stored entries, in place, and scale up the others."""
-    batch.data *= (torch.rand(batch.nnz).numpy() >= rate) / batch.dtype.type(1 - rate)
+    batch.data *= dropout_factors(batch.nnz, rate).numpy()
     batch.eliminate_zeros()
 
 

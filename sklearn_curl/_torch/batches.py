@@ -18,13 +18,13 @@ from .._preprocessing.features import (
     TokenizerFeatures,
     n_features,
 )
+from ..encoders._dropout import drop
 from ..encoders._sparse import SparseBatch
 from .augment import (
     Augment,
     apply_own,
     apply_own_to_tokens,
     drop_entries,
-    drop_features,
     flip_and_shift,
 )
 from .devices import has_room, to_device
@@ -69,7 +69,7 @@ class Batches:
             return torch.as_tensor(changed, dtype=batch.dtype, device=batch.device)
         if augment is None or not batch.is_floating_point():
             return batch
-        return drop_features(flip_and_shift(batch) if batch.ndim > 2 else batch, augment)
+        return drop(flip_and_shift(batch) if batch.ndim > 2 else batch, augment)
 
     def _sparse(
         self, features: SparseFeatures, index: np.ndarray, augment: Augment, training: bool

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from .._data.graph import SimilarityGraph, some_pairs
 from .._data.non_matches import NonMatches
+from .._data.rows import to_numpy
 from .._model.result import Hyperparameters
-from .._preprocessing.features import Features
+from .._preprocessing.features import Features, subset
 from .._preprocessing.preprocessor import Preprocessor, Request
 from .._recipes.base import Recipe
 from .._recipes.registry import input_for, named_by, recipes_for
@@ -16,8 +20,11 @@ from .._torch.network import Network
 from .._utils.rules import is_auto
 from .blends import compare_blends
 from .holdout import MIN_BLOCKS_TO_JUDGE, hold_out, without_leaks
+from .merging import Merge, merge
+from .objective import Objective
 from .parameters import Parameters
 from .runtime import Runtime
+from .sampler import Sampler
 from .supervision import Supervision
 from .validation import ValidationResult, Validator
 
@@ -50,6 +57,7 @@ class TrainingData:
         self.supervision, self.parameters, self.runtime = supervision, parameters, runtime
         self._fitted = fitted
         self._views: dict[str | None, View] = {}
+        self.untrained: dict[tuple[object, ...], ValidationResult] = {}  # see `judge_untrained`
 
     @cached_property
     def _split(self) -> tuple[SimilarityGraph, SimilarityGraph | None, bool]:
@@ -123,9 +131,14 @@ class TrainingData:
             view.validator = Validator(view.batches, held, corruption)
         return view.validator
 
-    def judge(self, network: Network, hyper: Hyperparameters) -> ValidationResult:
+    def judge(
+        self,
+        network: Network,
+        hyper: Hyperparameters,
+        training: tuple[Objective, Sampler] | None = None,
+    ) -> ValidationResult:
         validator = self.validator(hyper)
-        return self.runtime.processes.from_leader(lambda: validator.judge(network))
+        return self.runtime.processes.from_leader(lambda: validator.judge(network, None, training))
 
     def compare_blends(self, network: Network, hyper: Hyperparameters) -> list[dict[str, float]]:
         """Judge each blend of the embedding with the input, if held-out rows can."""
@@ -136,6 +149,23 @@ class TrainingData:
         return self.runtime.processes.from_leader(
             lambda: compare_blends(network, view.batches, graph, held, digests)
         )
+
+    def merge(
+        self, graph: SimilarityGraph, network: Network, hyper: Hyperparameters
+    ) -> Merge | None:
+        """Join the groups that the network takes for one class. "auto" wants the input to agree."""
+        view, groups = self.view(hyper.text), graph.as_groups()
+        assert groups is not None
+
+        def embed(rows: np.ndarray) -> np.ndarray:
+            return to_numpy(network.embed(view.batches, rows, normalize=True))
+
+        def read(rows: np.ndarray) -> Any:
+            return view.preprocessor.as_matrix(subset(view.features, rows))
+
+        check = read if is_auto(self.parameters.merge_groups) else None
+        least = 1 + (self.parameters.n_negatives or 1)
+        return self.runtime.processes.from_leader(lambda: merge(groups, embed, check, least))
 
     def augment(self, hyper: Hyperparameters) -> Augment:
         return augmentation(self.parameters, hyper, self.supervision.noisy)

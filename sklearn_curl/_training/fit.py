@@ -17,10 +17,10 @@ from .._torch.network import Network
 from .._utils.rules import is_auto
 from .data import TrainingData
 from .guesses import as_parameters
-from .parts import build_network, recipe_for
+from .parts import build_network, judge_untrained, may_merge, recipe_for
 from .storage import Checkpoint
 from .trainer import Trainer
-from .tuning import record, tune
+from .tuning import is_tuned, record, tune
 from .validation import ValidationResult
 
 _LEAST_SIGNAL = 3  # standard errors
@@ -41,6 +41,7 @@ def fit(data: TrainingData, previous: FitResult | None, checkpoint: Checkpoint) 
 
         train, held = data.split
         trainer = _trainer(data, hyper, previous, train)
+        trainer.merges = may_merge(data, hyper)
         trainer.schedule.open_ended = is_auto(data.parameters.max_epochs) and data.can_judge
 
         def save(snapshot: dict[str, Any]) -> None:
@@ -120,7 +121,7 @@ def _result(
     return FitResult(
         _stored(network, data, hyper),
         hyper,
-        as_parameters(hyper, data.parameters),
+        as_parameters(hyper, data.parameters, trainer.merged is not None),
         (previous.history if previous else []) + epochs,
         trials,
         trainer.validation.score if trainer.validation else math.nan,
@@ -141,21 +142,24 @@ def _unharmed(
     hyper = replace(result.hyper, max_epochs=0)
     if previous is None:
         hyper = _keeping_geometry(hyper, data)
-    network = _start(data, hyper, previous)
-    untrained = data.judge(network, hyper)
+        untrained = judge_untrained(data, hyper)
+    else:
+        untrained = data.judge(_start(data, hyper, previous), hyper)
     found_signal = max(trained.signal, untrained.signal) > _LEAST_SIGNAL
-    if result.trials and not previous:
-        result = replace(result, trials=[*result.trials, record(hyper, untrained)])
+    if previous is None and is_tuned(data, result.hyper):
+        trials = result.trials or [record(result.hyper, trained)]
+        result = replace(result, trials=[*trials, record(hyper, untrained)])
     # With few held-out groups the two measures can disagree, and then neither shows harm.
     loss_rose = trained.loss > untrained.loss + trained.error_against(untrained)
     if found_signal and (not loss_rose or trained.score > untrained.score):
         return result
+    network = _start(data, hyper, previous)
     return replace(
         result,
         blends=data.compare_blends(network, hyper),
         model=_stored(network, data, hyper),
         hyper=hyper,
-        best_params=as_parameters(hyper, data.parameters),
+        best_params=as_parameters(hyper, data.parameters, merged=False),
         validation_score=untrained.score,
         found_signal=found_signal,
         optimizer=None,

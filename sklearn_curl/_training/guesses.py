@@ -12,6 +12,11 @@ from .._recipes.base import SMALL_DATA, Recipe
 from .._utils.rules import is_auto
 from .parameters import Parameters
 
+_MAX_BATCH_SIZE = (
+    4096  # on wiki-articles, twice as many cost half as much time again for 0.2 points
+)
+_SHORT_RUN = 40  # steps
+
 
 def first_guess(
     parameters: Parameters,
@@ -27,7 +32,7 @@ def first_guess(
 
     # Large batches give more negatives and efficient products; an epoch still needs some steps.
     largest = guess.max_batch_size or 800 * _block_rows(parameters, graph)
-    batch_size = min(largest, 8192, max(256, 2 ** round(np.log2(n_rows / 20))))
+    batch_size = min(largest, _MAX_BATCH_SIZE, max(256, 2 ** round(np.log2(n_rows / 20))))
     batch_size = max(batch_size, _least_batch_size(parameters, graph))
     n_steps = -(-n_rows // batch_size)
 
@@ -39,16 +44,20 @@ def first_guess(
         "max_epochs": int(np.clip(min(guess.max_rows / n_rows, max(15, 600 / n_steps)), 3, 90)),
     }
     given = {name: value for name in guesses if not is_auto(value := getattr(parameters, name))}
+    if (guesses | given)["max_epochs"] * n_steps < _SHORT_RUN:
+        guesses["learning_rate"] = max(guess.learning_rate, guess.short_run_rate)
     start = recipe.starts(features, parameters.encoder_params.get("start"))[0]
-    dropout = _dropout(parameters, features, n_rows)
+    dropout = _dropout(parameters, recipe, features, n_rows)
     return Hyperparameters(text, recipe.name, start, dropout=dropout, **guesses | given)
 
 
-def _dropout(parameters: Parameters, features: Features, n_rows: int) -> float | None:
+def _dropout(
+    parameters: Parameters, recipe: Recipe, features: Features, n_rows: int
+) -> float | None:
     if not is_auto(parameters.augment):
         return None if callable(parameters.augment) else parameters.augment
-    if features.kind == "images":
-        return 0.0
+    if features.kind == "images":  # a linear encoder reads positions, which shifts would blur
+        return None if recipe.keeps_geometry else 0.0
     if isinstance(features, DenseFeatures):  # of a few columns, none can be spared
         n_columns = features.n_columns or n_features(features)
         return min(0.2 if n_rows < 100_000 else 0.1, round(n_columns / 320, 2))
@@ -66,6 +75,11 @@ def _least_batch_size(parameters: Parameters, graph: SimilarityGraph) -> int:
 
 def check_blocks(parameters: Parameters, graph: SimilarityGraph) -> None:
     """Refuse a block size or a number of negatives that the data or the batch cannot give."""
+    if parameters.merge_groups is True and graph.as_groups() is None:
+        raise ValueError(
+            "merge_groups=True needs groups, or pairs that share no row and have no weights. Use "
+            "SimilarPairs.from_groups, or leave merge_groups at 'auto'."
+        )
     b, k = parameters.block_size, parameters.n_negatives
     if b is not None and b >= graph.sizes.max():
         unit = "group" if isinstance(graph, Groups) else "pair (use SimilarPairs.from_groups)"
@@ -87,10 +101,11 @@ def check_blocks(parameters: Parameters, graph: SimilarityGraph) -> None:
         )
 
 
-def as_parameters(hyper: Hyperparameters, parameters: Parameters) -> dict[str, Any]:
+def as_parameters(hyper: Hyperparameters, parameters: Parameters, merged: bool) -> dict[str, Any]:
     """Spell the hyperparameters as the embedder's parameters, without the user's own objects."""
     names = ("n_components", "temperature", "learning_rate", "batch_size", "max_epochs")
     spelled = {name: getattr(hyper, name) for name in names}
+    spelled["merge_groups"] = merged
     if hyper.encoder != OWN:
         spelled["encoder"] = hyper.encoder
     if hyper.start:

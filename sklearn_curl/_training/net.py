@@ -33,6 +33,7 @@ from .._torch.devices import computes_in_bfloat16
 from .._torch.network import Network, encode
 from .._utils.callbacks import copy_callbacks
 from ..encoders._sparse import SparseBatch, row_gradient
+from .centres import CentreBatch
 from .distributed import ProcessGroup
 from .objective import Objective
 from .optimizer import HybridOptimizer
@@ -52,7 +53,7 @@ _WRITERS = (
 class Target(NamedTuple):
     """What stands in a batch where skorch has ``y``."""
 
-    structure: BatchStructure
+    structure: BatchStructure | CentreBatch
     counts: list[int]  # of the rows that each process encodes
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .._torch.network import unit_rows
 from ..losses import LogisticLoss
+from .centres import CentreBatch
 from .sampler import BatchStructure
 
 
@@ -114,7 +115,9 @@ class Objective(nn.Module):
         super().__init__()
         self.loss, self.temperature, self.normalize = loss, temperature, normalize
 
-    def forward(self, raw: Tensor, structure: BatchStructure) -> Tensor:
+    def forward(self, raw: Tensor, structure: BatchStructure | CentreBatch) -> Tensor:
+        if isinstance(structure, CentreBatch):
+            return self._checked(*structure.similarities(unit_rows(raw) / self.temperature))
         by_block, own = structure.partners is None, structure.non_matches
         is_plain = by_block and structure.negatives is None and own is None
         if is_plain and type(self.loss) is LogisticLoss:
@@ -127,6 +130,9 @@ class Objective(nn.Module):
             more = more.masked_fill(own < 0, -math.inf)
             more = more if by_block else more.index_select(0, structure.partners[0])
             negatives = torch.cat([negatives, more], dim=1)
+        return self._checked(positive, negatives)
+
+    def _checked(self, positive: Tensor, negatives: Tensor) -> Tensor:
         loss = self.loss(positive, negatives)
         if not isinstance(loss, Tensor) or loss.ndim:
             raise ValueError("loss must map (positive, negatives) to a scalar tensor: take a mean.")

@@ -92,6 +92,7 @@ class HybridOptimizer(torch.optim.Optimizer):
             [state["square"] for state in states],
             [],
             [state["step"] for state in states],
+            fused=all(map(_can_fuse, parameters)) or None,
             amsgrad=False,
             beta1=group["betas"][0],
             beta2=group["betas"][1],
@@ -100,6 +101,12 @@ class HybridOptimizer(torch.optim.Optimizer):
             eps=1e-8,
             maximize=False,
         )
+
+
+def _can_fuse(parameter: Any) -> bool:
+    """The CPU's fused step walks memory in order. On a GPU, the default is already batched."""
+    is_plain = parameter.is_cpu and parameter.is_floating_point()
+    return is_plain and parameter.is_contiguous() and parameter.grad.is_contiguous()
 
 
 def _orthogonalized(matrix: Tensor) -> Tensor:

@@ -44,6 +44,7 @@ def _rules() -> dict[str, list[Rule]]:
         "n_components": [AUTO, integer(1)],
         "n_negatives": [NONE, integer(1)],
         "block_size": [NONE, integer(1)],
+        "merge_groups": [AUTO, FLAG],
         "loss": [one_of(*LOSSES), _LOSS],
         "loss_params": [NONE, _DICT],
         "encoder": [
@@ -79,6 +80,7 @@ class Parameters:
     n_components: Any
     n_negatives: int | None
     block_size: int | None
+    merge_groups: bool | str
     loss: str | nn.Module
     loss_params: dict[str, Any]
     encoder: str | nn.Module

@@ -11,14 +11,34 @@ from .._recipes.registry import RECIPES
 from .._torch.devices import check_fits
 from .._torch.network import Network
 from .._torch.seeding import private_generator
+from .._utils.rules import is_auto
+from .centres import Centres
 from .data import TrainingData
+from .merging import Merge
 from .objective import Objective
 from .parameters import LOSSES, Parameters
 from .sampler import Sampler
+from .validation import ValidationResult
 
 
 def recipe_for(data: TrainingData, hyper: Hyperparameters) -> Recipe:
     return RECIPES.get(hyper.encoder) or data.recipes(hyper.text)[0]
+
+
+def may_merge(data: TrainingData, hyper: Hyperparameters) -> bool:
+    """Resolve ``merge_groups``, as far as can be before training."""
+    parameters, given = data.parameters, data.supervision
+    if not is_auto(parameters.merge_groups):
+        return bool(parameters.merge_groups)
+    is_the_papers = (parameters.n_negatives, parameters.block_size) != (
+        None,
+        None,
+    ) or not parameters.normalize
+    are_classes = given.labels or given.noisy or given.pairs._non_matches is not None
+    is_able = (
+        given.graph.as_groups() is not None and data.view(hyper.text).preprocessor.has_geometry
+    )
+    return recipe_for(data, hyper).merges_groups and is_able and not (is_the_papers or are_classes)
 
 
 def build_network(data: TrainingData, hyper: Hyperparameters) -> Network:
@@ -48,6 +68,14 @@ def build_network(data: TrainingData, hyper: Hyperparameters) -> Network:
     )
 
 
+def judge_untrained(data: TrainingData, hyper: Hyperparameters) -> ValidationResult:
+    """Judge an encoder at its start. Tuning and the check for harm may ask for the same one."""
+    key = hyper.text, hyper.encoder, hyper.start, hyper.n_components
+    if key not in data.untrained:
+        data.untrained[key] = data.judge(build_network(data, hyper), hyper)
+    return data.untrained[key]
+
+
 def build_sampler(data: TrainingData, hyper: Hyperparameters, graph: SimilarityGraph) -> Sampler:
     given = data.parameters
     all_pairs = isinstance(given.loss, str) and given.loss == "all_pairs"
@@ -58,6 +86,15 @@ def build_sampler(data: TrainingData, hyper: Hyperparameters, graph: SimilarityG
     remedy = "Lower batch_size or n_negatives."
     check_fits(8 * n_rows * n_columns, data.runtime.device, "The logits of a batch", remedy)
     return sampler
+
+
+def build_centres(data: TrainingData, merged: Merge | None, sampler: Sampler) -> Centres | None:
+    """Merged groups get centres, unless the parameters speak of blocks or of single negatives."""
+    given = sampler.block_size, sampler.n_negatives, sampler.non_matches
+    wants_blocks = sampler.all_pairs or any(value is not None for value in given)
+    if merged is None or wants_blocks or not data.parameters.normalize:
+        return None
+    return Centres(*merged, len(sampler), data.runtime.device)
 
 
 def build_objective(parameters: Parameters, hyper: Hyperparameters) -> Objective:

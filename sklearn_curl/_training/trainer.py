@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,12 +16,16 @@ from .._model.result import Hyperparameters
 from .._torch.devices import to_device
 from .._torch.network import Network
 from .._torch.seeding import private_generator
+from .centres import CentreBatch, Centres
 from .data import TrainingData
+from .merging import Merge
 from .net import ContrastiveNet, Target
-from .parts import build_objective, build_sampler, recipe_for
+from .parts import build_centres, build_objective, build_sampler, recipe_for
 from .sampler import Sampler
 from .schedule import Schedule
 from .validation import ValidationResult
+
+_MERGE_PERIODS = 7  # in the longest run; a merge costs a third of an epoch
 
 
 class Diverged(ValueError):
@@ -49,15 +54,20 @@ class Trainer:
         self.data, self.hyper, self.network = data, hyper, network
         self.runtime = runtime = data.runtime
         self.first_epoch, self.has_callbacks = first_epoch, bool(callbacks)
-        self.sampler = build_sampler(data, hyper, graph)
-        self.schedule = Schedule(hyper.max_epochs, len(self.sampler))
+        self.graph, self.merges = graph, False
+        self.merged: Merge | None = None
+        self.centres: Centres | None = None
+        n_steps = len(build_sampler(data, hyper, graph))
+        recipe = recipe_for(data, hyper)
+        guess = recipe.guess(data.view(hyper.text).features, graph.n_anchors)
+        self.schedule = Schedule(hyper.max_epochs, n_steps, guess.patience, guess.slack)
         self.validation: ValidationResult | None = (
             None  # of the last weights that had not seen held-out rows
         )
         self.blends: list[dict[str, float]] = []  # of the same weights
         self.net = ContrastiveNet.of(
             network,
-            recipe_for(data, hyper),
+            recipe,
             build_objective(data.parameters, hyper),
             hyper.learning_rate,
             callbacks=callbacks,
@@ -82,7 +92,10 @@ class Trainer:
         if snapshot is not None:
             net.restore(snapshot["net"])
             self.schedule, self.validation = snapshot["schedule"], snapshot["validation"]
-            self.blends = snapshot["blends"]
+            self.blends, self.merged = snapshot["blends"], snapshot["merged"]
+            self.centres = build_centres(self.data, self.merged, self._unmerged_sampler())
+            if self.centres is not None:
+                self.centres.load_state_dict(snapshot["centres"])
         with tqdm(
             desc="training", unit="step", disable=not (is_final and self.runtime.verbose)
         ) as bar:
@@ -103,13 +116,13 @@ class Trainer:
 
     def _snapshot(self) -> dict[str, Any]:
         judged = {"validation": self.validation, "blends": self.blends}
-        return {"net": self.net.snapshot(), "schedule": self.schedule, **judged}
+        merged = {"merged": self.merged, "centres": self.centres and self.centres.state_dict()}
+        return {"net": self.net.snapshot(), "schedule": self.schedule, **judged, **merged}
 
     def _epoch(self, watch: bool, bar: tqdm) -> None:
         runtime, schedule, net = self.runtime, self.schedule, self.net
-        epoch, sampler = len(net.history), self.sampler
-        if schedule.uses_held_out:
-            sampler = build_sampler(self.data, self.hyper, self.data.supervision.graph)
+        epoch = len(net.history)
+        sampler = self._sampler(epoch)
         bar.total = (
             None if schedule.open_ended else bar.n + (schedule.n_epochs - epoch) * len(sampler)
         )
@@ -124,49 +137,69 @@ class Trainer:
             bar.set_postfix(epoch=epoch + 1, loss=net.history[-1, "train_loss"], refresh=False)
             if self.is_final:
                 net.record(chance_loss=self._chance_loss())
+            if self.merges:
+                net.record(n_groups=len(sampler.graph))
             net.end_epoch()
         net.stopped = runtime.processes.from_leader(lambda: net.stopped)
         if schedule.open_ended and schedule.has_peaked(epoch + 1) and not net.stopped:
-            net.module_.load_state_dict(schedule.best_weights)
-            self.validation = schedule.best
+            if schedule.learning_until <= epoch:
+                net.module_.load_state_dict(schedule.best_weights)
+                self.validation = schedule.best
             self.blends = self.data.compare_blends(self.network, self.hyper)
             schedule.cool_down(epoch + 1)
 
+    def _unmerged_sampler(self) -> Sampler:
+        graph = self.data.supervision.graph if self.schedule.uses_held_out else self.graph
+        return build_sampler(self.data, self.hyper, graph)
+
+    def _sampler(self, epoch: int) -> Sampler | Centres:
+        """Each merge starts again from the given groups, so that it can undo earlier mistakes."""
+        schedule, sampler = self.schedule, self._unmerged_sampler()
+        period = max(1, round(self.hyper.max_epochs / _MERGE_PERIODS))
+        is_due = epoch % period == 0 and not schedule.uses_held_out
+        if self.merges and epoch and (is_due or epoch == schedule.cool_from):
+            self.merged = self.data.merge(sampler.graph, self.network, self.hyper)
+            self.centres = build_centres(self.data, self.merged, sampler)
+        if self.merged is None:
+            return sampler
+        return self.centres or replace(sampler, graph=self.merged.graph)
+
     def _batches(
-        self, sampler: Sampler, seed: tuple[int, int], bar: tqdm
+        self, sampler: Sampler | Centres, seed: tuple[int, int], bar: tqdm
     ) -> Iterator[tuple[Any, Target]]:
         runtime = self.runtime
         batches, augment = self.data.view(self.hyper.text).batches, self.data.augment(self.hyper)
         for rows, structure in sampler.deal(*seed):
             own_rows, counts = runtime.processes.shard(rows, structure.sizes)
             self._n_rows = len(rows)
-            self._structure = to_device(structure, runtime.device)
+            self._structure = structure if self.centres else to_device(structure, runtime.device)
             yield batches.cut(own_rows, augment, training=True), Target(self._structure, counts)
+            if self.centres:
+                self.centres.step(self.net.optimizer_.pace)
             bar.update()
 
     def _chance_loss(self) -> float:
         """The loss of the last batch, had all its rows the same embedding."""
+        structure, same = self._structure, partial(torch.ones, device=self.runtime.device)
+        if isinstance(structure, CentreBatch):
+            structure = structure._replace(centres=same(len(structure.centres), 1))
         with torch.no_grad():
-            same = torch.ones(self._n_rows, 1, device=self.runtime.device)
-            return float(self.net.criterion_(same, self._structure))
+            return float(self.net.criterion_(same(self._n_rows, 1), structure))
 
     def _watch(self) -> None:
-        runtime, schedule, net = self.runtime, self.schedule, self.net
+        schedule, net = self.schedule, self.net
         if schedule.uses_held_out:
             net.record(valid_loss=math.nan, valid_score=math.nan, chance_score=math.nan)
             return
-        validator = self.data.validator(self.hyper)
-        validation = self.validation = self.data.judge(self.network, self.hyper)
-        sampler = build_sampler(self.data, self.hyper, validator.graph)
-        loss = runtime.processes.from_leader(
-            lambda: validator.loss(self.network, net.criterion_, sampler)
-        )
+        sampler = build_sampler(self.data, self.hyper, self.data.validator(self.hyper).graph)
+        judged = self.data.judge(self.network, self.hyper, (net.criterion_, sampler))
+        self.validation = judged
         net.record(
-            valid_loss=loss, valid_score=validation.score, chance_score=validation.chance_score
+            valid_loss=judged.objective, valid_score=judged.score, chance_score=judged.chance_score
         )
-        if schedule.open_ended and schedule.improves(len(net.history), validation):
-            schedule.best_weights = None  # free the old copy first
-            schedule.best_weights = copy.deepcopy(net.module_.state_dict())
+        train_loss = net.history[-1, "train_loss"]
+        if schedule.open_ended and schedule.improves(len(net.history), judged, train_loss):
+            schedule.best_weights = _copied(net.module_.state_dict(), schedule.best_weights)
 
     def _check_finite(self) -> None:
         batches = self.data.view(self.hyper.text).batches
@@ -174,3 +207,13 @@ class Trainer:
         sums = [parameter.detach().sum() for parameter in self.network.module.parameters()]
         if not torch.stack([probe.square().sum(), *sums]).isfinite().all():
             raise Diverged
+
+
+def _copied(state: dict[str, Any], old: dict[str, Any] | None) -> dict[str, Any]:
+    """Copy a module's state, into the memory of an old copy if there is one."""
+    if old is None:
+        return copy.deepcopy(state)
+    for name, value in state.items():
+        fits = isinstance(value, torch.Tensor) and value.shape == old[name].shape
+        old[name] = old[name].copy_(value) if fits else copy.deepcopy(value)
+    return old

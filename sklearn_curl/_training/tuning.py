@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from .._model.result import Hyperparameters
-from .._preprocessing.preprocessor import text_choices
-from .._recipes.base import Recipe
+from .._preprocessing.preprocessor import text_step_for
+from .._recipes.base import SHARP, Guess, Recipe
 from .._recipes.registry import input_for, named_by
 from .._utils.rules import is_auto
 from .data import TrainingData
 from .guesses import first_guess
-from .parts import build_network, build_sampler, recipe_for
+from .parts import build_network, build_sampler, judge_untrained, recipe_for
 from .schedule import LEAST_BITS
 from .trainer import Diverged, Trainer
 from .validation import ValidationResult
@@ -24,9 +25,12 @@ _TEMPERATURES = (0.03, 0.05, 0.08, 0.125, 0.2, 0.32, 0.5, 0.8)
 _RATE_FACTORS = (3.0, 10.0, 30.0)
 _TRIAL_COMPONENTS = 128
 _TRIAL_STEPS = 60
-_TRIAL_ROWS = 200_000
+_TRIAL_ROWS = 120_000
 _DEEP_TRIAL_ROWS = 20_000
-_EASY_BITS = 0.3
+# Below this held-out loss, classes must be tiny. The input alone had 0.01 and 0.4 on two sets of
+# products, and 1.9 or more wherever groups shared classes.
+_EASY_BITS = 1.0
+_HOPELESS_BITS = 0.5  # training gained at most 0.3 on a closed-form start
 _SIMPLER_ENCODER_GAIN = 0.05  # a linear encoder is ahead early on, so it must be well ahead
 # The held-out loss is flat around its best temperature, and errs both ways: short trials favour a
 # low one, and rows of one class, being each other's negatives, a high one. So half or twice the
@@ -44,28 +48,30 @@ def guess(data: TrainingData, text: str | None, recipe: Recipe) -> Hyperparamete
     return first_guess(data.parameters, recipe, features, data.supervision.graph, text)
 
 
+def is_tuned(data: TrainingData, hyper: Hyperparameters) -> bool:
+    """Whether the parameters leave anything to held-out groups, and there are enough of those."""
+    parameters = data.parameters
+    tunable = [parameters.temperature, parameters.learning_rate]
+    if not recipe_for(data, hyper).fixes_width:
+        tunable.append(parameters.n_components)
+    return data.can_judge and any(map(is_auto, tunable)) and parameters.max_epochs != 0
+
+
 def tune(data: TrainingData) -> tuple[Hyperparameters, list[dict[str, Any]]]:
     """Return the settings for the final training, and a record of the trials."""
-    parameters = data.parameters
+    parameters, text = data.parameters, None
     named = named_by(parameters.encoder)[0]
     has_choice = is_auto(parameters.preprocessor) and is_auto(named.default_preprocessor())
-    has_choice = has_choice and not input_for(parameters.encoder).word_order
-    texts: list[Any] = (
-        text_choices(data.supervision.rows, parameters.column_kinds) if has_choice else []
-    )
-    text = texts[0] if texts else None
-    recipe = data.recipes(text)[0]
-    hyper = guess(data, text, recipe)
+    if has_choice and not input_for(parameters.encoder).word_order:
+        text = text_step_for(data.supervision.rows, parameters.column_kinds)
+    hyper = guess(data, text, data.recipes(text)[0])
     if is_auto(parameters.max_epochs) and not data.can_judge:  # nothing would stop it in time
         hyper = replace(hyper, max_epochs=hyper.max_epochs // 3 + 1)
-    tunable = [parameters.temperature, parameters.learning_rate]
-    if not recipe.fixes_width:
-        tunable.append(parameters.n_components)
-    if not (data.can_judge and any(map(is_auto, tunable)) and hyper.max_epochs):
+    if not is_tuned(data, hyper):
         return hyper, []
     with tqdm(desc="tuning", unit="trial", disable=not data.runtime.verbose) as bar:
         search = _Search(data, hyper, bar)
-        return search.run(texts[1:]), search.records
+        return search.run(), search.records
 
 
 class _Search:
@@ -74,7 +80,7 @@ class _Search:
     def __init__(self, data: TrainingData, hyper: Hyperparameters, bar: tqdm) -> None:
         self.data, self.bar = data, bar
         self.records: list[dict[str, Any]] = []
-        self.planned = hyper
+        self.planned, self.features = hyper, data.view(hyper.text).features
         graph = data.split[0]
         n_rows = _DEEP_TRIAL_ROWS if recipe_for(data, hyper).is_deep else _TRIAL_ROWS
         n_groups = max(
@@ -84,64 +90,91 @@ class _Search:
             graph = graph.split(n_groups, np.random.default_rng(data.runtime.seed))[1]
         self.graph, self.n_rows = graph, n_rows
         self.best = self._shortened(hyper)
-        self.validation = self._trial(self.best)
 
-    def run(self, other_texts: list[str]) -> Hyperparameters:
-        parameters = self.data.parameters
-        self._choose_encoder()
-        if is_auto(parameters.learning_rate):
-            factors = np.array(_RATE_FACTORS)
-            higher, lower = (_rounded(self.best.learning_rate * factors**sign) for sign in (1, -1))
-            if not self._climb("learning_rate", higher):
-                self._climb("learning_rate", lower)
-        if is_auto(parameters.temperature):
-            now = self.best.temperature
-            lower, higher = (
-                [t for t in _TEMPERATURES if t < now],
-                [t for t in _TEMPERATURES if t > now],
-            )
-            if not self._climb("temperature", lower[::-1]):
-                self._climb("temperature", higher)
-        self._climb("text", other_texts if self._is_sparse else [])
-        final = replace(
-            self.best, batch_size=self.planned.batch_size, max_epochs=self.planned.max_epochs
-        )
-        if is_auto(parameters.n_components):
-            final = replace(final, n_components=self._choose_width())
-        if self._finds_matches() and is_auto(parameters.augment):
-            final = replace(final, dropout=0.0)
-        return final
-
-    def _finds_matches(self) -> bool:
-        """Whether partners are so easily found that classes must be tiny, as in record matching.
-
-        Trials cannot rank settings then. Rare features tell such classes apart, so the encoder
-        should be wide, and no feature should be dropped.
-        """
-        return self._is_sparse and self.validation is not None and self.validation.loss < _EASY_BITS
+    @cached_property
+    def validation(self) -> ValidationResult | None:
+        """Of the best settings. The first guess is only tried once it has a rival."""
+        return self._trial(self.best)
 
     @property
-    def _is_sparse(self) -> bool:
-        return self.data.view(self.best.text).features.kind == "sparse"
+    def _guess(self) -> Guess:
+        n_rows = self.data.supervision.graph.n_anchors
+        return recipe_for(self.data, self.best).guess(self.features, n_rows)
+
+    def run(self) -> Hyperparameters:
+        parameters = self.data.parameters
+        self._choose_encoder()
+        if is_auto(parameters.learning_rate) and self._guess.tries_rate:
+            self._choose_rate()
+        if is_auto(parameters.temperature) and self._guess.tries_temperature:
+            self._choose_temperature()
+        temperature, rate = self.best.temperature, self.best.learning_rate
+        return self._widened(replace(self.planned, temperature=temperature, learning_rate=rate))
 
     def _choose_encoder(self) -> None:
+        """Try the other encoders, and their other starts if the first one wins."""
         data, text = self.data, self.best.text
-        given = data.parameters.encoder_params.get("start")
         for recipe in data.recipes(text):
-            for start in recipe.starts(data.view(text).features, given):
+            for start in recipe.starts(self.features, data.parameters.encoder_params.get("start")):
                 planned = replace(guess(data, text, recipe), start=start)
-                if planned != self.planned and self._accepts(self._shortened(planned)):
-                    self.planned = planned
+                if planned == self.planned:
+                    continue
+                trial = self._shortened(planned)
+                if self._lead_of_start(trial) < -_HOPELESS_BITS:
+                    closed_form = judge_untrained(data, trial)
+                    self.records.append(record(replace(trial, max_epochs=0), closed_form))
+                    break
+                if not self._accepts(trial):
+                    break
+                self.planned = planned
 
-    def _choose_width(self) -> int:
-        """A longer training fills more dimensions, so a gain in a trial is worth a wider step."""
-        recipe, features = recipe_for(self.data, self.best), self.data.view(self.best.text).features
-        width, most = self.best.n_components, recipe.max_components(features)
-        if recipe.is_deep or width == most:
-            return self.planned.n_components
-        if self._finds_matches() or self._climb("n_components", [min(2 * width, most)]):
-            return min((4 if features.kind == "sparse" else 2) * width, most)
-        return self.planned.n_components
+    def _lead_of_start(self, hyper: Hyperparameters) -> float:
+        """By how many bits a closed-form start, untrained, beats the best trial. Else NaN."""
+        if hyper.start != "spectral" or self.validation is None:
+            return math.nan
+        return self.validation.loss - judge_untrained(self.data, hyper).loss
+
+    def _choose_rate(self) -> None:
+        factors = np.array(_RATE_FACTORS)
+        lower, higher = (_rounded(self.best.learning_rate * factors**sign) for sign in (-1, 1))
+        lead = self._lead_of_start(self.best)
+        if lead > -3 * LEAST_BITS:  # training adds nothing to the start, and may spoil it
+            self.best = replace(self.best, learning_rate=lower[1])
+            self.validation = self._trial(self.best)
+        elif lead < 0 or not self._climb("learning_rate", lower):
+            self._climb("learning_rate", higher)
+
+    def _choose_temperature(self) -> None:
+        """Climb towards the temperature at which the held-out loss of the best trial is least.
+
+        That one is always lower than is good for training, so a mild one calls for no trial.
+        """
+        now = self.best.temperature
+        fitting = now if self.validation is None else self.validation.temperature
+        if fitting >= now:
+            self._climb("temperature", [t for t in _TEMPERATURES if t > now])
+        elif fitting <= SHARP:
+            self._climb("temperature", [t for t in reversed(_TEMPERATURES) if t < now])
+
+    def _widened(self, hyper: Hyperparameters) -> Hyperparameters:
+        """Sparse rows get all dimensions, and dense ones twice the guess if classes are tiny.
+
+        Rare features tell tiny classes apart, as in record matching, so none is dropped there.
+        """
+        parameters, recipe = self.data.parameters, recipe_for(self.data, hyper)
+        if recipe.is_deep:
+            return hyper
+        is_sparse, most = self.features.kind == "sparse", recipe.max_components(self.features)
+        if is_auto(parameters.n_components) and (is_sparse or self._is_easy(self.validation)):
+            hyper = replace(hyper, n_components=min(2 * hyper.n_components, most))
+        if is_sparse and is_auto(parameters.augment):
+            finds_matches = self._is_easy(judge_untrained(self.data, hyper))
+            return replace(hyper, dropout=0.0) if finds_matches else hyper
+        return hyper
+
+    @staticmethod
+    def _is_easy(validation: ValidationResult | None) -> bool:
+        return validation is not None and validation.loss < _EASY_BITS
 
     def _shortened(self, hyper: Hyperparameters) -> Hyperparameters:
         """The cheap stand-in for a full run: narrower, in smaller batches, for a few steps."""
@@ -167,15 +200,13 @@ class _Search:
         return self.best is not before
 
     def _accepts(self, hyper: Hyperparameters) -> bool:
-        validation = self._trial(hyper)
+        so_far, validation = self.validation, self._trial(hyper)
         if validation is None:
             return False
-        if self.validation is not None:
-            noise = max(LEAST_BITS, validation.error_against(self.validation) / 2)
-            if (
-                validation.loss * _handicap(hyper, self.best, self._is_sparse)
-                > self.validation.loss - noise
-            ):
+        if so_far is not None:
+            noise = max(LEAST_BITS, validation.error_against(so_far) / 2)
+            handicap = _handicap(hyper, self.best, self.features.kind == "sparse")
+            if validation.loss * handicap > so_far.loss - noise:
                 return False
         self.best, self.validation = hyper, validation
         return True

@@ -16,7 +16,7 @@ from .._preprocessing.features import subset
 from .._torch.augment import Augment
 from .._torch.batches import Batches
 from .._torch.devices import to_device
-from .._torch.network import Network
+from .._torch.network import Network, unit_rows
 from .._torch.seeding import private_generator
 from .objective import Objective, block_similarities
 from .sampler import BatchStructure, Sampler
@@ -35,6 +35,8 @@ class ValidationResult:
     signal: float  # by how many standard errors partners rank above chance
     losses: np.ndarray  # of each row against its whole block, at the scale that suits the encoder
     n_blocks: int
+    temperature: float = math.nan  # the inverse of that scale
+    objective: float = math.nan  # the training loss on these rows, if it was asked for
 
     @property
     def loss(self) -> float:
@@ -62,7 +64,7 @@ class Validator:
     ) -> None:
         self.source, self.graph, self.corruption = source, graph, corruption
         self.kept = kept
-        self._dealt: list[tuple[np.ndarray, BatchStructure]] | None = None
+        self._dealt: list[tuple[np.ndarray, BatchStructure]] = []
         self._pairs, self._blocks = (self._deal(self._ranking(b)) for b in (1, None))
 
     def _ranking(self, block_size: int | None) -> Sampler:
@@ -79,30 +81,48 @@ class Validator:
                 break
         return batches
 
-    def _embed(
-        self, network: Network, batches: list[tuple[np.ndarray, BatchStructure]], normalize: bool
-    ) -> list[Tensor]:
-        rows = np.concatenate([rows for rows, _ in batches])
-        if self.corruption is None:
-            distinct, position = np.unique(rows, return_inverse=True)
-            Z = network.embed(self.source, distinct, normalize)
-            if self.kept is not None:
-                X = network.preprocessor.as_matrix(subset(self.source.features, distinct))
-                both = np.empty((len(Z), Z.shape[1] + self.kept.width), np.float32)
-                self.kept.join(to_numpy(Z), X, both)
-                Z = to_device(both, Z.device)
-            Z = Z[to_device(position, Z.device)]
-        else:
+    def _embed(self, network: Network, rows: np.ndarray) -> Tensor:
+        """The encoder's raw output or, with a kept input, the whole embedding."""
+        if self.corruption is not None:
             parts = np.array_split(rows, -(-len(rows) // network.rows_at_once))
             with private_generator(self.source.device, 0):
                 cuts = (self.source.cut(part, self.corruption) for part in parts)
-                Z = network.embed_each(cuts, normalize)
-        return list(Z.split([len(rows) for rows, _ in batches]))
+                return network.embed_each(cuts, normalize=False)
+        distinct, position = np.unique(rows, return_inverse=True)
+        Z = network.embed(self.source, distinct, network.normalize and self.kept is not None)
+        if self.kept is not None:
+            X = network.preprocessor.as_matrix(subset(self.source.features, distinct))
+            both = np.empty((len(Z), Z.shape[1] + self.kept.width), np.float32)
+            self.kept.join(to_numpy(Z), X, both)
+            Z = to_device(both, Z.device)
+        return Z.index_select(0, to_device(position, Z.device))
 
-    def judge(self, network: Network, weights: np.ndarray | None = None) -> ValidationResult:
-        batches = self._pairs + self._blocks
-        embedded = zip(self._embed(network, batches, network.normalize), batches, strict=True)
-        margins = [_margins(Z, structure) for Z, (_, structure) in embedded]
+    @torch.no_grad()
+    def judge(
+        self,
+        network: Network,
+        weights: np.ndarray | None = None,
+        training: tuple[Objective, Sampler] | None = None,
+    ) -> ValidationResult:
+        """With ``training``, also compute its objective. Every call must have the same sampler."""
+        if training and not self._dealt:
+            self._dealt = self._deal(training[1])
+        ranked, dealt = self._pairs + self._blocks, self._dealt if training else []
+        rows = [rows for rows, _ in ranked + dealt]
+        parts = self._embed(network, np.concatenate(rows)).split([*map(len, rows)])
+        is_raw = network.normalize and (self.kept is None or self.corruption is not None)
+        margins = [
+            _margins(unit_rows(Z) if is_raw else Z, structure)
+            for Z, (_, structure) in zip(parts, ranked, strict=False)
+        ]
+        result = self._summarise(margins, weights)
+        if training:
+            embedded = zip(parts[len(ranked) :], dealt, strict=True)
+            values = [training[0](Z, structure) for Z, (_, structure) in embedded]
+            result.objective = float(torch.stack(values).mean())
+        return result
+
+    def _summarise(self, margins: list[Tensor], weights: np.ndarray | None) -> ValidationResult:
         pairs, blocks = (
             torch.cat(margins[: len(self._pairs)]),
             torch.cat(margins[len(self._pairs) :]),
@@ -116,18 +136,8 @@ class Validator:
         above, tied, n_negatives = _standing(blocks)
         lead = np.mean((n_negatives / 2 - above - tied / 2) / np.maximum(n_negatives, 1))
         signal = float(lead * math.sqrt(12 * n_blocks))  # a random rank has variance 1/12
-        return ValidationResult(score, chance, signal, losses_at_best_scale(blocks)[0], n_blocks)
-
-    def loss(self, network: Network, objective: Objective, sampler: Sampler) -> float:
-        """The training objective, on these rows. Every call must have the same sampler."""
-        if self._dealt is None:
-            self._dealt = self._deal(sampler)
-        batches = self._dealt
-        with torch.no_grad():
-            embedded = zip(self._embed(network, batches, normalize=False), batches, strict=True)
-            return float(
-                torch.stack([objective(Z, structure) for Z, (_, structure) in embedded]).mean()
-            )
+        losses, place = losses_at_best_scale(blocks)
+        return ValidationResult(score, chance, signal, losses, n_blocks, float(1 / _SCALES[place]))
 
 
 def _margins(Z: Tensor, structure: BatchStructure) -> Tensor:
@@ -138,8 +148,8 @@ def _margins(Z: Tensor, structure: BatchStructure) -> Tensor:
 
 
 def _standing(margins: Tensor) -> tuple[np.ndarray, ...]:
-    masks = (margins > 0, margins == 0, margins > -math.inf)
-    return tuple(mask.sum(dim=1).numpy() for mask in masks)
+    values = margins.numpy()
+    return tuple(mask.sum(axis=1) for mask in (values > 0, values == 0, values > -math.inf))
 
 
 def reciprocal_rank(
@@ -150,15 +160,18 @@ def reciprocal_rank(
     return float(np.average(expected, weights=weights))
 
 
-def losses_at_best_scale(margins: Tensor, start: int = 0) -> tuple[np.ndarray, int]:
+def losses_at_best_scale(margins: Tensor, start: int = 6) -> tuple[np.ndarray, int]:
     """The logistic losses in bits, and the place of their scale among `_SCALES`.
 
     Their mean is convex in the scale, so climb from ``start`` until it rises.
     """
+    top = margins.amax(dim=1).nan_to_num(neginf=0)
+    below, buffer = margins - top[:, None], torch.empty_like(margins)
 
     @cache
-    def losses(place: int) -> Tensor:
-        return nn.functional.softplus((_SCALES[place] * margins).logsumexp(dim=1))
+    def losses(place: int) -> Tensor:  # logsumexp, which would find the maxima anew for each scale
+        sums = torch.mul(below, _SCALES[place], out=buffer).exp_().sum(dim=1)
+        return nn.functional.softplus(sums.log() + _SCALES[place] * top)
 
     best = start
     for step in (1, -1):

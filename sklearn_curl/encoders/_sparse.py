@@ -8,6 +8,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 _PIECE = 2**20  # values; a tensor of this size comes from memory that is in use already
+_PIECES_AT_ONCE = 7  # up to 32 MB, the allocator soon learns to keep the memory too
 
 
 def large_empty(n_rows: int, n_columns: int, like: Tensor) -> Tensor:
@@ -34,7 +35,7 @@ class Bags(NamedTuple):
     def product_in_pieces(self, dense: Tensor) -> Tensor:
         """``self @ dense`` for a large result, which `embedding_bag` cannot write in place."""
         n_rows, size = len(self.indptr) - 1, max(1, _PIECE // dense.shape[1])
-        if n_rows <= size or not dense.is_cpu:
+        if n_rows <= _PIECES_AT_ONCE * size or not dense.is_cpu:
             return self @ dense
         result = large_empty(n_rows, dense.shape[1], dense)
         for start in range(0, n_rows, size):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from ._dropout import drop
 from ._sparse import SparseBatch, SparseProduct, large_empty
 
 
@@ -93,4 +94,10 @@ class MLPEncoder(nn.Module):
 
     def forward(self, batch: Tensor | SparseBatch) -> Tensor:
         """Embed a batch of shape (n, n_features)."""
-        return self.rest(self.first(batch) + self.bias)
+        values = self.first(batch) + self.bias
+        for layer in self.rest:
+            if type(layer) is nn.Dropout and layer.training:
+                values = drop(values, layer.p)
+            else:
+                values = layer(values)
+        return values
