@@ -1,7 +1,4 @@
-"""Accuracy of ``ContrastiveEmbedder(random_state=seed)``, with nothing else set, on each task.
-
-For the first seed, the fit is also timed against one that is given the settings it chose.
-"""
+"""Accuracy of ``ContrastiveEmbedder(random_state=seed)``, with nothing else set, on each task."""
 
 from benchmarks.common import Results, data_folder, parser, timed, warm_up
 from benchmarks.tasks import TASKS
@@ -14,15 +11,12 @@ def measure(folder, task, seed):
     embedder, seconds = timed(
         ContrastiveEmbedder(random_state=seed).fit, data.X, groups=data.groups
     )
-    row = {
+    return {
         **score(data, embedder.transform),
         "fit seconds": seconds,
         "chosen": embedder.best_params_,
+        "groups by epoch": [epoch.get("n_groups") for epoch in embedder.history_],
     }
-    if seed == 0:
-        embedder = ContrastiveEmbedder(random_state=seed, **embedder.best_params_)
-        row["tuning ratio"] = seconds / timed(embedder.fit, data.X, groups=data.groups)[1]
-    return row
 
 
 def main(argv=None):
@@ -35,8 +29,10 @@ def main(argv=None):
     for task in args.tasks:
         for seed in range(args.seeds):
             results.measure(lambda **key: measure(folder, **key), task=task, seed=seed)
-    means = results.frame().drop(columns=["seed", "chosen"]).groupby("task", sort=False).mean()
-    print(means.round(2).to_string(na_rep=""))
+    rows = results.frame().drop(columns=["seed", "chosen", "groups by epoch"])
+    for name in ("mean", "min", "max"):
+        table = rows.groupby("task", sort=False).agg(name)
+        print(f"\nThe {name} over seeds\n{table.round(2).to_string(na_rep='')}")
 
 
 if __name__ == "__main__":

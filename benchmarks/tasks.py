@@ -195,8 +195,13 @@ def score_wiki(task, transform):
     )
 
 
+def score_images(task, transform):
+    return mean_scores(*_embedded(task, transform), ["AVG-2", "TOP-5", "TOP-1"])
+
+
 def score_few_labels(task, transform):
-    return mean_scores(*_embedded(task, transform), ["TOP-1"], n_shots=5)
+    parts = _embedded(task, transform)
+    return mean_scores(*parts, ["TOP-1"], n_shots=5) | mean_scores(*parts, ["TOP-1"])
 
 
 def score_retrieval(task, transform):
@@ -226,4 +231,5 @@ TASKS = {
     "amazon-google": (amazon_google, score_retrieval),
     "wiki-articles": (wiki_articles, score_wiki),
     "imdb": (imdb, score_sentiment),
+    "cifar100": (cifar100, score_images),
 }

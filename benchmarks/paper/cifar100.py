@@ -18,6 +18,7 @@ SETTINGS = {  # chosen on a tenth of the training images; the epochs take 20 min
     "batch_size": 200,
     "max_epochs": 15,
     "augment": 0.0,  # flips and shifts alone
+    "merge_groups": False,  # the paper has no such step
 }
 METRICS = ["AVG-2", "AVG-5", "TOP-5", "TOP-1"]
 

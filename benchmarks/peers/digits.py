@@ -1,32 +1,30 @@
 """Against CEBRA and NCA, on scikit-learn's digits.
 
 Accuracy is the mean classifier's TOP-1 from 5 labels a class, averaged over 5 draws and over the
-splits. A fifth of the training pairs is set aside to validate on. All sides get the same centred
-pixels. The default embedder, which tunes itself without labels, is timed beside the searches.
+splits. A fifth of the training pairs is set aside to validate on. The peers get centred pixels.
+The default embedder, which tunes itself without labels, is timed beside the searches.
 """
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from sklearn_curl import ContrastiveEmbedder
-
 from .. import tasks
-from ..common import Results, parser, timed
+from ..common import Results, parser
+from .ours import default_fits
 from .report import report
 from .search import OURS, SearchTask, search
 
 SEEDS = (0, 1, 2)
 GRIDS = {  # the lengths, the names of the settings, and their values in each configuration
     OURS: (
-        (0, 4, 8, 12, 16, 32),  # 0 is the start, which for the linear encoder is a closed form
-        ("encoder", "n_components", "temperature", "learning_rate", "batch_size", "augment"),
+        (0, 4, 6, 9, 14, 24),  # 0 is the start, which for the linear encoder is a closed form
+        ("encoder", "encoder_params", "n_components", "temperature", "learning_rate", "augment"),
         [
-            ("linear", 10, 0.5, 0.01, 256, 0.1),
-            ("mlp", 32, 0.5, 0.01, 256, 0.1),
-            ("mlp", 32, 0.5, 0.02, 128, 0.1),
-            ("mlp", 32, 0.35, 0.01, 256, 0.2),
+            ("linear", None, 10, 0.5, 0.01, 0.1),
+            ("mlp", {"widths": [256]}, 32, 0.5, 0.03, 0.1),
+            ("mlp", {"widths": [256], "dropout": 0.0}, 16, 0.5, 0.05, 0.1),
+            ("mlp", {"widths": [512], "dropout": 0.0}, 32, 0.5, 0.03, 0.1),
         ],
     ),
     "CEBRA": (
@@ -63,13 +61,6 @@ def centred(task):
     return task.through(make_pipeline(to_unit_range, StandardScaler(with_std=False)))
 
 
-def self_tuned(side, seed, settings):
-    task = load(seed)
-    embedder = ContrastiveEmbedder(**settings, device="cpu", random_state=seed)
-    _, seconds = timed(embedder.fit, task.X, groups=task.groups)
-    return {"seconds": seconds, **task.scores(embedder.transform)}
-
-
 def main(argv=None):
     args = parser(__doc__).parse_args(argv)
     results, searches = Results(args, "peers-digits"), {}
@@ -78,15 +69,9 @@ def main(argv=None):
         searches[side] = (
             (lengths[:2], configurations[:1]) if args.quick else (lengths, configurations)
         )
-    seeds, settings = (SEEDS[:1], {"max_epochs": 3}) if args.quick else (SEEDS, {})
+    seeds = SEEDS[:1] if args.quick else SEEDS
     points = search(results, searches, load, centred, seeds=seeds)
-    tuned = [
-        results.measure(self_tuned, side="self-tuning", seed=s, settings=settings) for s in seeds
-    ]
-    tables = report(points)
-    means = pd.DataFrame(tuned)[["seconds", "validation", "test"]].mean()
-    print(f"\nThe self-tuning embedder\n{means.round(2).to_string()}")
-    return tables
+    return report(points, default_fits(results, load, seeds))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Against pytorch-metric-learning and sentence-transformers, on wiki-articles.
 
-Accuracy is the mean classifier's TOP-1, from all training labels. We and pytorch-metric-learning
-train on the very same TF-IDF matrix; sentence-transformers has its tokenizer.
+Accuracy is the mean classifier's TOP-1, from all training labels. Each side starts from raw text:
+we with our own features, pytorch-metric-learning with scikit-learn's TF-IDF, and
+sentence-transformers with its tokenizer.
 """
 
 from functools import cache
@@ -11,13 +12,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from .. import tasks
 from ..common import Results, data_folder, parser
+from .ours import default_fits
 from .report import report
 from .search import OURS, SearchTask, search
 
 COLUMNS = ("n_components", "temperature", "learning_rate", "batch_size", "augment")
 EPOCHS = (1, 2, 3)
 GRIDS = {  # a batch counts rows; a StaticEmbedding has no dropout to set
-    OURS: [(128, 0.07, 2, 2000, 0.1), (256, 0.06, 2, 2000, 0.1)],
+    OURS: [(128, 0.06, 3, 2000, 0.1), (256, 0.055, 3, 2000, 0.1)],
     "pytorch-metric-learning": [(256, 0.07, 0.3, 1000, 0.1), (256, 0.05, 0.15, 1000, 0.1)],
     "sentence-transformers": [(256, 0.05, 0.2, 4096), (256, 0.07, 0.6, 4096)],
 }
@@ -44,7 +46,8 @@ def compare(args, name, grids, epochs, device="cpu"):
         searches[side] = ((1, 2), [small]) if args.quick else (epochs, configurations)
     task = cache(lambda seed: load(folder))
     results = Results(args, name)
-    return report(search(results, searches, task, tf_idf, warm_up=load(None), device=device))
+    points = search(results, searches, task, tf_idf, warm_up=load(None), device=device)
+    return report(points, default_fits(results, task, [0], device))
 
 
 def main(argv=None):

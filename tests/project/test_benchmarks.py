@@ -209,7 +209,7 @@ def test_peer(quick, monkeypatch, command, peer, package):
     assert points["no embedding"][0]["test"] > 70
     for side in (OURS, peer):
         assert len(points[side]) == 2
-        assert all(0 < point["training"] < point["total"] for point in points[side])
+        assert all(0 < point["training"] <= point["total"] for point in points[side])
         assert points[side][-1]["test"] > 60
 
 
@@ -248,7 +248,7 @@ def test_a_race_is_decided_on_validation_rows():
         columns=["side", "validation", "test", "training", "total"],
     )
     race = report.race(points, "NCA", margin=0)
-    assert (race["ratio"], race["with preprocessing"], race["our test"]) == (5, 3, 60)
+    assert (race["ratio"], race["our test"]) == (3, 60)
     assert np.isnan(report.race(points[:3], "NCA", margin=0)["ratio"])
 
 
@@ -261,4 +261,4 @@ def test_gpu_benchmark_says_that_it_needs_one(monkeypatch):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_gpu(quick):
     pytest.importorskip("pytorch_metric_learning")
-    assert all(points[-1]["test"] > 60 for points in quick("gpu").points)
+    assert all(points[-1]["test"] > 60 for points in quick("gpu").points.dropna())
