@@ -1,29 +1,34 @@
-"""Learn from unlabeled pairs of handwritten digits, then classify with five labels a class."""
+"""Learn from threads of real sentences, then tell their Python package from five labels a class."""
 
-from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
-from sklearn.pipeline import Pipeline
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
 
-from sklearn_curl import ContrastiveEmbedder, MeanClassifier, SimilarPairs
-from sklearn_curl.datasets import make_groups
+from sklearn_curl import FewShotClassifier, MeanClassifier
+from sklearn_curl.datasets import load_docstrings
 from sklearn_curl.metrics import avg_k_scorer, top_k_scorer
 
-X, y = load_digits(return_X_y=True)
-X_unlabeled, X, hidden, y = train_test_split(X, y, train_size=1200, random_state=0)
-X_few, X_test, y_few, y_test = train_test_split(X, y, train_size=50, stratify=y, random_state=0)
+docs = load_docstrings()
+old = docs.groups % 5 > 0
+text, thread, package = docs.data[old], docs.groups[old], docs.target[old]
 
-# The pairs are simulated: two random images of one digit. The embedder is not told which digit.
-pairs = SimilarPairs.from_groups(X_unlabeled, make_groups(hidden, 2, random_state=0))
+rng = np.random.default_rng(0)
+few = np.concatenate(
+    [rng.permutation(np.flatnonzero(package == p))[:5] for p in np.unique(package)]
+)
+labels = np.full(len(text), None)
+labels[few] = package[few]
 
-pipe = Pipeline([("embed", ContrastiveEmbedder(random_state=0)), ("clf", MeanClassifier())])
+tfidf = FrozenEstimator(TfidfVectorizer(sublinear_tf=True).fit(text))
 models = {
-    "No embedding": MeanClassifier(metric="euclidean").fit(X_few, y_few),
-    "Embedded": pipe.fit(X_few, y_few, embed__pairs=pairs),
+    "TF-IDF": make_pipeline(tfidf, MeanClassifier("cosine")).fit(text[few], package[few]),
+    "With threads": FewShotClassifier(random_state=0).fit(text, labels, groups=thread),
 }
 scorers = {"AVG-2": avg_k_scorer(2), "TOP-1": top_k_scorer(1), "TOP-3": top_k_scorer(3)}
 
-print(f"Digits: {len(X_unlabeled)} unlabeled in pairs, {len(X_few)} labelled, {len(X_test)} tested")
+print(f"{len(text)} sentences in natural groups, {len(few)} labelled, {np.sum(~old)} tested")
 print(" " * 14 + "".join(f"{name:>8}" for name in scorers))
 for name, model in models.items():
-    scores = [scorer(model, X_test, y_test) for scorer in scorers.values()]
+    scores = [scorer(model, docs.data[~old], docs.target[~old]) for scorer in scorers.values()]
     print(f"{name:<14}" + "".join(f"{score:>8.1%}" for score in scores))

@@ -4,7 +4,7 @@ Sentiment from unlabeled film reviews
 
 The two halves of a review are a similar pair that costs nothing. They share the film and the writer
 as well as the opinion, so sentiment is only a part of what the embedder learns. This example
-downloads the IMDb reviews of Maas et al. (2011); see :doc:`/guide/datasets`.
+downloads the IMDb reviews of Maas et al. (2011).
 """
 
 from sklearn.feature_extraction.text import TfidfVectorizer

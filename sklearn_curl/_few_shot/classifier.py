@@ -56,7 +56,7 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
 
     It learns an embedding from the groups, and keeps the input beside it. The labels then decide,
     by cross-validation, how much each counts. So it gains where groups follow the classes, and
-    falls back on the input where they do not. Read more in :doc:`/guide/few_labels`.
+    falls back on the input where they do not. Read more in :doc:`/guide/tickets`.
 
     Parameters
     ----------

@@ -21,9 +21,9 @@ def test_the_demo_beats_its_baseline(capsys):
     run("demo.py")
     *_, header, baseline, embedded = capsys.readouterr().out.splitlines()
     assert header.split() == ["AVG-2", "TOP-1", "TOP-3"]
-    assert baseline.startswith("No embedding")
+    assert baseline.startswith("TF-IDF")
     top_1 = [float(line.split()[-2].removesuffix("%")) for line in (baseline, embedded)]
-    assert top_1[1] > max(90, top_1[0] + 5)
+    assert top_1[1] > max(55, top_1[0] + 15)
 
 
 def test_both_uses_of_a_pretrained_model_keep_its_quality():

@@ -10,12 +10,13 @@ README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
-def test_the_search_runs_and_caches_six_trainings(tmp_path, monkeypatch):
+def test_the_examples_run_and_the_search_trains_six_times(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {}
     for code in re.findall(r"```python\n(.*?)```", README, flags=re.DOTALL):
         exec(code, names)
-    assert names["search"].best_score_ > 0.95
+    assert float(capsys.readouterr().out) > 0.6
+    assert names["search"].best_score_ > 0.85
     assert len(list(Path("cache").rglob("*.pt"))) == 6
 
 

@@ -1,6 +1,6 @@
 """
-Matching records from a DataFrame
-=================================
+Match records
+=============
 
 Two made-up catalogues list the same products in different words. Records that were matched in the
 past teach the embedder which words mean the same and which mean nothing. It then matches products

@@ -1,6 +1,6 @@
 """
-Few labels, with and without the embedder
-=========================================
+The paper's method on handwritten digits
+========================================
 
 Handwritten digits come in small groups that are known to show the same digit, but not which one.
 The embedder learns from those groups alone. A mean classifier then needs very few labels.
