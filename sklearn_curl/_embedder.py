@@ -64,9 +64,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         group, cut into blocks of at most 16 rows.
     merge_groups : bool or "auto", default="auto"
         Whether, during `fit`, groups that look like one hidden class stop being each other's
-        negatives and are dealt into common blocks. "auto" does so for the built-in CNN, unless
-        ``n_negatives``, ``block_size`` or non-matches are given, or each group seems to be a class
-        of its own.
+        negatives and train as one. "auto" does so for the built-in CNN, unless ``n_negatives``,
+        ``block_size`` or non-matches are given, or each group seems to be a class of its own.
     loss : str or torch.nn.Module, default="logistic"
         "logistic", "hinge", "all_pairs" (Quick-Thoughts: the logistic loss of each pair within
         a block), "spectral", "debiased", or a module like those of :mod:`sklearn_curl.losses`.
@@ -160,7 +159,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         All that "auto" resolved to. Given to ``set_params``, it makes a fit that runs no trial.
     trials_ : list of dict
         The settings of each trial, with its held-out ``loss`` and ``score``. The last is the
-        untrained encoder. Empty if nothing was tuned.
+        untrained encoder. If rules chose every setting, the final run is the only trial. Empty if
+        nothing was left to tune, or too few groups were held out.
     history_ : list of dict
         For each epoch, ``train_loss``, ``chance_loss``, ``dur`` and what callbacks recorded; with
         held-out groups also ``valid_loss``, ``valid_score`` and ``chance_score``, which are NaN

@@ -12,9 +12,7 @@ from .._recipes.base import SMALL_DATA, Recipe
 from .._utils.rules import is_auto
 from .parameters import Parameters
 
-_MAX_BATCH_SIZE = (
-    4096  # on wiki-articles, twice as many cost half as much time again for 0.2 points
-)
+_MAX_BATCH_SIZE = 4096  # on wiki-articles, twice as many gain 0.2 points in 1.5 times the time
 _SHORT_RUN = 40  # steps
 
 

@@ -21,8 +21,10 @@ from .._data.ids import one_hot
 # average, and by a few at most. This limit left 150 clusters of CIFAR-100, which were 93% pure.
 _MOST_VARIANCES = 6.0
 _MAX_CLUSTERED = 6000  # groups; Ward's method keeps all their distances
-_ROUNDS = 3
+_ROUNDS = 3  # of k-means, which mends Ward's early choices and adds the other groups
 _N_PAIRS = 8192
+# Of what the rows of one group share, joined groups share all if the groups are random draws from
+# classes, and nothing if each is a class. The limit lies between, on the side of not merging.
 _LEAST_EXPLAINED = 0.6
 
 Vectors = Callable[[np.ndarray], Any]  # from row numbers to a matrix
@@ -56,9 +58,7 @@ def cluster_means(means: np.ndarray, variance: float, sizes: np.ndarray) -> np.n
     sample = means[np.random.default_rng(0).permutation(len(means))[:_MAX_CLUSTERED]]
     height = np.sqrt(2 * limit * np.mean(1 / sizes))
     cluster = fcluster(ward(sample), height, "distance")
-    for _ in range(
-        _ROUNDS
-    ):  # of k-means, which mends Ward's early choices and adds the other groups
+    for _ in range(_ROUNDS):
         members = one_hot(np.unique(cluster, return_inverse=True)[1]).T
         centers = members @ sample / members.sum(axis=1)[:, None]
         (cluster, distance), sample = pairwise_distances_argmin_min(means, centers), means

@@ -61,10 +61,9 @@ class Trainer:
         recipe = recipe_for(data, hyper)
         guess = recipe.guess(data.view(hyper.text).features, graph.n_anchors)
         self.schedule = Schedule(hyper.max_epochs, n_steps, guess.patience, guess.slack)
-        self.validation: ValidationResult | None = (
-            None  # of the last weights that had not seen held-out rows
-        )
-        self.blends: list[dict[str, float]] = []  # of the same weights
+        # These two judge the last weights that had not seen held-out rows.
+        self.validation: ValidationResult | None = None
+        self.blends: list[dict[str, float]] = []
         self.net = ContrastiveNet.of(
             network,
             recipe,

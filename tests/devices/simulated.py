@@ -180,6 +180,10 @@ CASES = {
     "hinge": (X, {**LINEAR, "loss": "hinge", "normalize": False}),
     "spectral": (X, {**LINEAR, "loss": "spectral"}),
     "debiased": (X, {**LINEAR, "loss": "debiased"}),
+    "merged": (
+        np.eye(40)[y] + np.random.default_rng(0).normal(size=X.shape) / 20,
+        {**LINEAR, "merge_groups": True, "max_epochs": 2},
+    ),
     "tuned": (X, {**LINEAR, "temperature": "auto", "max_epochs": "auto", "batch_size": 120}),
 }
 
@@ -193,6 +197,8 @@ def check(case):
     batches.has_room = lambda *_: case == "resident rows"
     embedder = ContrastiveEmbedder(4, device=f"{NAME}:0", callbacks=[NoReads()], **settings)
     embedder.fit(pairs)
+    if case == "merged":
+        assert embedder.best_params_["merge_groups"]
     if case == "mlp":
         embedder.partial_fit(pairs).partial_fit(pairs)
         FewShotClassifier(embedder).fit(rows, y, groups=groups).predict(rows)

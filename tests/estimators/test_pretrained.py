@@ -11,7 +11,7 @@ from PIL import Image
 from sklearn.base import clone
 
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, Pretrained
-from tests.hub import on_the_hub
+from tests.hub import on_the_hub, write_tiny_bert
 
 pytestmark = pytest.mark.slow
 
@@ -25,14 +25,7 @@ LABELS = np.arange(24) // 2 % 3
 
 @pytest.fixture(scope="module")
 def text_folder(tmp_path_factory):
-    from transformers import BertConfig, BertModel, BertTokenizer
-
-    folder = tmp_path_factory.mktemp("text")
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set(" ".join(TEXTS).split()))]
-    BertTokenizer({word: i for i, word in enumerate(words)}).save_pretrained(folder)
-    sizes = {"hidden_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1}
-    BertModel(BertConfig(vocab_size=len(words), **sizes)).save_pretrained(folder)
-    return folder
+    return write_tiny_bert(tmp_path_factory.mktemp("text"), TEXTS)
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ Run it once for each new format. Never rewrite or delete the files of a released
 """
 
 import pickle
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from sklearn_curl.encoders import CNNEncoder, GRUEncoder, LinearEncoder, MLPEnco
 from tests.models.rows import FOLDER, GROUPS, inputs, output
 
 
-def fit(name, X):
+def fit(name, X, pretrained=None):
     if name == "classifier":
         with config_context(enable_metadata_routing=True):
             classifier = MeanClassifier("cosine").set_fit_request(sample_weight=True)
@@ -26,7 +27,8 @@ def fit(name, X):
     if name.startswith("few_shot"):
         embedder = ContrastiveEmbedder(3, encoder="linear", max_epochs=2, device="cpu")
         labels = np.where(np.arange(48) % 2, None, np.array(["a", "b", "c"])[GROUPS % 3])
-        return FewShotClassifier(embedder, random_state=0).fit(X, labels, groups=GROUPS)
+        classifier = FewShotClassifier(embedder, pretrained=pretrained, random_state=0)
+        return classifier.fit(X, labels, groups=GROUPS)
     parameters = {
         "dense": {"encoder": "mlp", "encoder_params": {"widths": [5, 4]}},
         "streamed": {"encoder": "linear", "preprocessor": None},
@@ -39,6 +41,9 @@ def fit(name, X):
         "gru": {"encoder": "gru", "encoder_params": {"width": 4}},
     }.get(name, {})
     embedder = ContrastiveEmbedder(3, max_epochs=2, device="cpu", random_state=0, **parameters)
+    if name == "two_precisions":  # which "auto" gives to a large table only
+        with patch("sklearn_curl._model.encoder.choose_bits", return_value=2):
+            return embedder.fit(X, groups=GROUPS)
     return (embedder.partial_fit if name == "streamed" else embedder.fit)(X, groups=GROUPS)
 
 

@@ -22,6 +22,7 @@ from sklearn_curl.datasets import make_latent_classes
 from sklearn_curl.encoders import MLPEncoder
 from tests.models.generate import encoders, fit
 from tests.models.generate_fits import cases, fitted_attributes
+from tests.models.generate_pretrained import FITS
 from tests.models.rows import FOLDER, GROUPS, inputs, output
 
 INPUTS = inputs()
@@ -70,7 +71,7 @@ def files_of(names):
 
 
 def test_each_format_has_files_and_each_file_a_test():
-    names = {*INPUTS, *cases(), *encoders()}
+    names = {*INPUTS, *cases(), *encoders(), *FITS}
     assert {path.stem for path in FOLDER.glob("format-*/*.pickle")} == names
     assert {path.stem for path in FOLDER.glob(f"format-{FORMAT}/*.pickle")} == names
 
@@ -100,6 +101,14 @@ def test_files_of_every_format_keep_their_attributes_and_train_on(path):
     embedder.fit(rows, groups=ids)
     assert len(embedder.history_) == len(expected["history_"]) + 2
     assert 0 < np.abs(embedder.transform(rows) - saved).mean() < 0.05
+
+
+@pytest.mark.slow
+@files_of(FITS)
+def test_files_that_refer_to_a_pretrained_model_give_their_outputs(path, monkeypatch):
+    monkeypatch.chdir(FOLDER)
+    estimator = pickle.loads(path.read_bytes())
+    assert_allclose(output(estimator, INPUTS["text"]), np.load(path.with_suffix(".npy")), atol=1e-4)
 
 
 @files_of(encoders())

@@ -64,6 +64,12 @@ def test_against_release(quick):
     assert rows["recall@1"].nunique() == 1
 
 
+def test_merging(quick):
+    rows = quick("merging", "--seeds", "1")
+    assert rows["merge_groups"].tolist() == [False, "auto"]
+    assert rows["mu TOP-5"].min() > 60
+
+
 def test_natural(quick):
     methods = ["input", "grid", "few-shot"]
     rows = quick("natural", "--tasks", "sgd domain", "--draws", "1", "--methods", *methods)

@@ -90,6 +90,13 @@ def embedded(estimator, rows=X):
     return estimator.fit_transform(rows, groups=groups)[:20], watched().epochs
 
 
+def merged():
+    """The embedding, and the groups that were left, where groups have nothing of their own."""
+    rows = np.eye(40)[y] + np.random.default_rng(0).normal(size=X.shape) / 10
+    estimator = embedder(merge_groups=True, augment=None, **MLP)
+    return embedded(estimator, rows)[0], estimator.history_[-1]["n_groups"]
+
+
 def error_of(estimator, rows=X):
     with pytest.raises((ValueError, Stop)) as error:
         embedded(estimator, rows)
@@ -113,6 +120,7 @@ def rank_main(folder, rank):
         "load_best": embedded(embedder(callbacks=[best])),
         "warm_start": embedded(warm.fit(X, groups=groups)),
         "batch norm": embedded(images, X.reshape(-1, 1, 5, 8)),
+        "merged": merged(),
         "partial_fit": warm.partial_fit(X, groups=groups).transform(X[:20]),
     }
 
@@ -180,6 +188,12 @@ def test_accuracy_is_within_a_point_of_one_process(ranks):
 
 def test_all_ranks_end_with_the_same_model(ranks):
     assert_equal(ranks[0]["same"], ranks[1]["same"])
+
+
+def test_merged_groups_train_as_in_one_process(ranks):
+    (Z, n_groups), (expected, n_expected) = ranks[1]["same"]["merged"], merged()
+    assert n_groups == n_expected < 100
+    assert_allclose(Z, expected, atol=0.02)
 
 
 def test_only_the_first_rank_writes(job):
