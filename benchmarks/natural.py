@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 from benchmarks.common import Results, data_folder, parser, timed, warm_up
 from benchmarks.frozen import Remembered
+from benchmarks.natural_picture import picture
 from benchmarks.natural_tasks import TASKS, load
 from benchmarks.peers.setfit_model import fit_setfit
 from benchmarks.pipeline import calibration_error
@@ -127,6 +128,7 @@ def main(argv=None):
     if args.costs:
         print(Results(args, "few-shot-costs").measure(methods.costs, task=args.costs))
     rows = results.frame()
+    picture(rows).savefig(results.path.with_suffix(".png"), dpi=130)
     print("The first draw", summary(rows[rows.draw == 0]), sep="\n")
     print("All draws", summary(rows[rows.method != "SetFit"]), sep="\n")
     ours = rows[rows.method.str.startswith("few-shot") & (rows.n_labels == max(args.labels))]

@@ -70,12 +70,13 @@ def test_merging(quick):
     assert rows["mu TOP-5"].min() > 60
 
 
-def test_natural(quick):
+def test_natural(quick, tmp_path):
     methods = ["input", "grid", "few-shot"]
     rows = quick("natural", "--tasks", "sgd domain", "--draws", "1", "--methods", *methods)
     accuracy = rows.groupby("method").accuracy.mean()
     assert accuracy["few-shot"] > accuracy["input"] + 10
     assert accuracy["grid"] > accuracy["input"]
+    assert (tmp_path / "natural-test-quick.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_simulated(quick):
