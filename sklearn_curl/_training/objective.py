@@ -6,10 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .._torch.devices import computes_in_bfloat16
 from .._torch.network import unit_rows
 from ..losses import LogisticLoss
 from .centres import CentreBatch
 from .sampler import BatchStructure
+
+_LARGE_PRODUCT = 2**24  # multiplications; below this, converting costs what bfloat16 saves
+_LEAST_TEMPERATURE = 0.03  # bfloat16 moves a cosine by up to 0.002, and a logit by that over this
 
 
 def _block_sums(values: Tensor, structure: BatchStructure, weights: Tensor | None = None) -> Tensor:
@@ -61,6 +65,13 @@ def _pair_similarities(Z: Tensor, structure: BatchStructure) -> tuple[Tensor, Te
     return logits.flatten().gather(0, anchor * len(Z) + partner), pooled.index_select(0, anchor)
 
 
+def _product_dtype(Z: Tensor, n_blocks: int, temperature: float, unit: bool) -> torch.dtype:
+    """Large products of unit vectors take a third of the time in bfloat16, and train as well."""
+    is_safe = unit and temperature >= _LEAST_TEMPERATURE and Z.dtype == torch.float32
+    pays = Z.numel() * n_blocks >= _LARGE_PRODUCT and computes_in_bfloat16(Z.device)
+    return torch.bfloat16 if is_safe and pays else Z.dtype
+
+
 class _FusedLogistic(torch.autograd.Function):
     """The logistic loss against all other blocks, with the gradient written out.
 
@@ -80,25 +91,27 @@ class _FusedLogistic(torch.autograd.Function):
         rest = sums.index_select(0, structure.block).sub_(Z)
         positive = (Z[:, None] @ rest[:, :, None])[:, 0] / (n_rest * temperature)
 
-        logits = _mask(Z @ means.T, structure).scatter_(1, own, positive)
+        dtype = _product_dtype(Z, len(means), temperature, unit)
+        anchors, means = Z.to(dtype), means.to(dtype)
+        logits = _mask((anchors @ means.T).to(Z), structure).scatter_(1, own, positive)
         log_p = torch.log_softmax(logits, dim=1, out=logits)
         own_log_p = log_p.gather(1, own)
-        ctx.state = Z, inverse_length, rest, means, log_p, own_log_p, n_rest
+        ctx.state = Z, anchors, inverse_length, rest, means, log_p, own_log_p, n_rest
         ctx.structure, ctx.temperature, ctx.unit = structure, temperature, unit
         return -own_log_p.mean() / math.log(2)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        Z, inverse_length, rest, means, log_p, own_log_p, n_rest = ctx.state
+        Z, anchors, inverse_length, rest, means, log_p, own_log_p, n_rest = ctx.state
         structure, block = ctx.structure, ctx.structure.block
         del ctx.state
-        p = log_p.exp_().scatter_(1, block[:, None], 0.0)
+        p = log_p.exp_().scatter_(1, block[:, None], 0.0).to(means)
         pull = own_log_p.expm1() / (n_rest * ctx.temperature)
 
-        gradient = rest.mul_(pull).addcmul_(Z, pull, value=-1).addmm_(p, means)  # as an anchor
+        gradient = rest.mul_(pull).addcmul_(Z, pull, value=-1).add_(p @ means)  # as an anchor
         spread = _block_sums(Z, structure, pull[:, 0]).index_select(0, block)
         gradient += spread  # as a positive
-        torch.index_select((p.T @ Z) / ctx.temperature, 0, block, out=spread)
+        torch.index_select((p.T @ anchors).to(Z) / ctx.temperature, 0, block, out=spread)
         gradient.addcmul_(spread, structure.shares[:, None])  # as a negative
 
         scale = upstream / (len(Z) * math.log(2))

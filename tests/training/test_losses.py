@@ -8,6 +8,7 @@ import torch
 
 from sklearn_curl import ContrastiveEmbedder
 from sklearn_curl._data.graph import Groups
+from sklearn_curl._torch.devices import to_device
 from sklearn_curl._training.objective import Objective
 from sklearn_curl._training.sampler import Sampler
 from sklearn_curl.losses import DebiasedLoss, HingeLoss, LogisticLoss, SpectralLoss
@@ -158,3 +159,23 @@ def test_names_and_loss_params_reach_the_loss(loss, loss_params, expected):
     ids = np.repeat(np.arange(6), 4)
     got = first_loss(np.eye(6)[ids], ids, loss=loss, loss_params=loss_params)
     assert got == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("temperature", "normalize", "is_rounded"),
+    [(0.05, True, True), (0.01, True, False), (0.05, False, False)],
+)
+def test_large_products_in_bfloat16_keep_the_gradient(
+    monkeypatch, temperature, normalize, is_rounded
+):
+    monkeypatch.setattr("sklearn_curl._training.objective.computes_in_bfloat16", lambda _: True)
+    _, layout = next(Sampler(Groups.from_codes(np.arange(512) // 2), 512).deal(0))
+    layout = to_device(layout, torch.device("cpu"))
+    raw = torch.randn(512, 128, generator=torch.Generator().manual_seed(0)).requires_grad_()
+    fused, exact = (
+        torch.autograd.grad(Objective(loss, temperature, normalize)(raw, layout), raw)[0]
+        for loss in (LogisticLoss(), UnfusedLogistic())
+    )
+    error = (fused - exact).norm() / exact.norm()
+    assert error < 0.01
+    assert (error > 3e-4) == is_rounded
