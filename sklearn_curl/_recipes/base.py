@@ -34,6 +34,7 @@ class Guess(NamedTuple):
     temperature: float
     max_rows: int = 4_000_000  # that all epochs together may pass over
     max_batch_size: int | None = None  # None: the loss, not the encoder, sets the limit
+    max_epochs: int = 15  # more, if those are only a few steps
     short_run_rate: float = 0.0  # the least rate, if max_epochs allows only a few steps
     tries_rate: bool = True  # False where no trial was ever seen to find a better one
     tries_temperature: bool = True

@@ -96,7 +96,15 @@ class CNN(Recipe):
     def guess(self, features: Features, n_rows: int) -> Guess:
         # At a low temperature a CNN memorises a few rows, and trials near it then look alike.
         temperature = MILD if n_rows <= SMALL_DATA else SHARP
-        return Guess(0.01, temperature, 1_200_000, 256, tries_rate=False, slack=HIGH_RATE_SLACK)
+        return Guess(
+            0.01,
+            temperature,
+            max_rows=1_200_000,
+            max_batch_size=256,
+            max_epochs=24,
+            tries_rate=False,
+            slack=HIGH_RATE_SLACK,
+        )
 
     def sizes(self, features: Features) -> dict[str, Any]:
         return {"n_channels": features.shape[1], "signal": len(features.shape) == 3}

@@ -12,7 +12,7 @@ from .._recipes.base import SMALL_DATA, Recipe
 from .._utils.rules import is_auto
 from .parameters import Parameters
 
-_MAX_BATCH_SIZE = 4096  # on wiki-articles, twice as many gain 0.2 points in 1.5 times the time
+_MAX_BATCH_SIZE = 8192  # on wiki-articles, half as many lose a point from five labels
 _SHORT_RUN = 40  # steps
 
 
@@ -33,13 +33,14 @@ def first_guess(
     batch_size = min(largest, _MAX_BATCH_SIZE, max(256, 2 ** round(np.log2(n_rows / 20))))
     batch_size = max(batch_size, _least_batch_size(parameters, graph))
     n_steps = -(-n_rows // batch_size)
+    n_epochs = min(guess.max_rows / n_rows, max(guess.max_epochs, 600 / n_steps))
 
     guesses: dict[str, Any] = {
         "n_components": min(n_components, recipe.max_components(features)),
         "temperature": guess.temperature,
         "learning_rate": guess.learning_rate,
         "batch_size": batch_size,
-        "max_epochs": int(np.clip(min(guess.max_rows / n_rows, max(15, 600 / n_steps)), 3, 90)),
+        "max_epochs": int(np.clip(n_epochs, 3, 90)),
     }
     given = {name: value for name in guesses if not is_auto(value := getattr(parameters, name))}
     if (guesses | given)["max_epochs"] * n_steps < _SHORT_RUN:

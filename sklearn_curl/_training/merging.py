@@ -18,7 +18,7 @@ from .._data.graph import Groups
 from .._data.ids import one_hot
 
 # Joining two sets of rows of one class raises their sum of squares by one row's variance on
-# average, and by a few at most. This limit left 150 clusters of CIFAR-100, which were 93% pure.
+# average, and by a few at most. This limit leaves 150 to 270 clusters of CIFAR-100's 100 classes.
 _MOST_VARIANCES = 6.0
 _MAX_CLUSTERED = 6000  # groups; Ward's method keeps all their distances
 _ROUNDS = 3  # of k-means, which mends Ward's early choices and adds the other groups
