@@ -122,8 +122,9 @@ def test_misspelt_text_gets_subwords():
     embedder = ContrastiveEmbedder(random_state=0).fit(
         texts, groups=make_groups(y, 2, random_state=0)
     )
-    assert {trial["preprocessor"] for trial in embedder.trials_} == {"words", "subwords"}
     assert embedder.best_params_["preprocessor"] == "subwords"
+    unseen = embedder.transform([stem + "zzz" for stem in stems])
+    assert np.mean((embedder.transform(texts) @ unseen.T).argmax(axis=1) == y) > 0.95
 
 
 def test_a_fixed_schedule_rises_holds_and_falls():
