@@ -19,7 +19,7 @@ from .._preprocessing.features import (
     n_features,
 )
 from ..encoders._dropout import drop
-from ..encoders._sparse import SparseBatch
+from ..encoders._sparse import Scratch, SparseBatch
 from .augment import (
     Augment,
     apply_own,
@@ -36,6 +36,7 @@ class Batches:
     def __init__(self, features: Features, device: torch.device, *, dense: bool = False) -> None:
         self.features, self.device, self.dense = features, device, dense
         self._resident: Tensor | None = None
+        self._scratch = Scratch()
 
     def keep_on_device(self) -> None:
         """Convert and send dense rows once, if there is room. That pays if they are read often."""
@@ -79,7 +80,8 @@ class Batches:
             rows = sparse.csr_array(apply_own(augment, rows), dtype=np.float32)
         elif augment:
             drop_entries(rows, augment)
-        batch = rows.toarray() if self.dense else SparseBatch.of(rows, training=training)
+        scratch = self._scratch if training else None
+        batch = rows.toarray() if self.dense else SparseBatch.of(rows, scratch)
         return to_device(batch, self.device)
 
 

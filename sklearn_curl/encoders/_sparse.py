@@ -1,5 +1,6 @@
 """The product of sparse rows and weights, whose gradient covers the touched weights only."""
 
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,29 @@ _PIECE = 2**20  # values; a tensor of this size comes from memory that is in use
 _PIECES_AT_ONCE = 7  # up to 32 MB, the allocator soon learns to keep the memory too
 
 
-def large_empty(n_rows: int, n_columns: int, like: Tensor) -> Tensor:
+def large_empty(n_rows: int, n_columns: int) -> Tensor:
     """numpy asks the system for huge pages and torch does not, which costs it many page faults."""
+    like = torch.empty(0)
     if like.is_cpu and like.dtype == torch.float32 and n_rows * n_columns > _PIECE:
         return torch.from_numpy(np.empty((n_rows, n_columns), np.float32))
     return like.new_empty(n_rows, n_columns)
+
+
+class Scratch:
+    """Memory for a step's gradient. New memory for each costs a tenth of a large fit."""
+
+    def __init__(self) -> None:
+        self._memory = np.empty(0, np.float32)
+        self._lent: weakref.ref[np.ndarray] | None = None
+
+    def empty(self, n_rows: int, n_columns: int) -> Tensor:
+        """A float32 tensor. It takes the place of the last one, if that is no longer in use."""
+        size = n_rows * n_columns
+        if size > len(self._memory) or (self._lent and self._lent() is not None):
+            self._memory = np.empty(size + size // 8, np.float32)  # batches vary a little
+        array = self._memory[:size].reshape(n_rows, n_columns)
+        self._lent = weakref.ref(array)
+        return torch.from_numpy(array)
 
 
 class Bags(NamedTuple):
@@ -32,12 +51,12 @@ class Bags(NamedTuple):
             *(torch.from_numpy(np.require(array, requirements=("C", "W"))) for array in arrays)
         )
 
-    def product_in_pieces(self, dense: Tensor) -> Tensor:
+    def product_in_pieces(self, dense: Tensor, scratch: Scratch) -> Tensor:
         """``self @ dense`` for a large result, which `embedding_bag` cannot write in place."""
         n_rows, size = len(self.indptr) - 1, max(1, _PIECE // dense.shape[1])
-        if n_rows <= _PIECES_AT_ONCE * size or not dense.is_cpu:
+        if n_rows <= _PIECES_AT_ONCE * size or not dense.is_cpu or dense.dtype != torch.float32:
             return self @ dense
-        result = large_empty(n_rows, dense.shape[1], dense)
+        result = scratch.empty(n_rows, dense.shape[1])
         for start in range(0, n_rows, size):
             indptr = self.indptr[start : start + size + 1]
             entries = slice(int(indptr[0]), int(indptr[-1]))
@@ -66,17 +85,19 @@ class SparseBatch(NamedTuple):
     rows: Bags
     columns: Bags | None = None
     touched: Tensor | None = None
+    scratch: Scratch | None = None
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array, *, training: bool = False) -> "SparseBatch":
+    def of(cls, matrix: sparse.csr_array, scratch: Scratch | None = None) -> "SparseBatch":
+        """A batch to train on needs ``scratch``."""
         rows = Bags.of(matrix.indices, matrix.indptr, matrix.data)
-        if not training:
+        if scratch is None:
             return cls(rows)
         transposed = matrix.tocsc()
         touched = np.flatnonzero(np.diff(transposed.indptr))
         indptr = np.append(transposed.indptr[touched], transposed.indptr[-1])
         columns = Bags.of(transposed.indices, indptr, transposed.data)
-        return cls(rows, columns, torch.from_numpy(touched))
+        return cls(rows, columns, torch.from_numpy(touched), scratch)
 
 
 def row_gradient(rows: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
@@ -96,5 +117,5 @@ class SparseProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        values = ctx.batch.columns.product_in_pieces(gradient.contiguous())
+        values = ctx.batch.columns.product_in_pieces(gradient.contiguous(), ctx.batch.scratch)
         return row_gradient(ctx.batch.touched, values, ctx.shape), None

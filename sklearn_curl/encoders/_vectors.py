@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
 from ._dropout import drop
@@ -36,7 +35,7 @@ class LinearEncoder(nn.Module):
 
     def __init__(self, n_features: int, n_components: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(large_empty(n_features, n_components, like=torch.empty(0)))
+        self.weight = nn.Parameter(large_empty(n_features, n_components))
         bound = (3 / n_components) ** 0.5
         nn.init.uniform_(self.weight, -bound, bound)
 
