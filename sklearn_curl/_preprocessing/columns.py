@@ -86,8 +86,8 @@ class Column:
                 doubtful += [cell] if np.isfinite(values[i]) else []
         if unreadable:
             warnings.warn(
-                f"Column {self.name!r} is read as {kind}s, but {unreadable[0]!r:.60} is none. Such "
-                "cells count as missing. Correct them, or set column_kinds.",
+                f"Column {self.name!r} is read as {kind}s, but {unreadable[0]!r:.60} is not a "
+                f"{kind}. Such cells count as missing. Correct them, or set column_kinds.",
                 stacklevel=2,
             )
         if doubtful:

@@ -73,7 +73,8 @@ class FewShotReportDisplay:
 
         ax = axes_or_new(ax)
         self.bars_ = ax.barh(names, accuracies, color=colors)
-        ax.bar_label(self.bars_, [*weights, ""], padding=3, fontsize="small")
+        backing = {"color": ax.get_facecolor(), "pad": 0}  # hides the baseline behind a label
+        ax.bar_label(self.bars_, [*weights, ""], padding=3, fontsize="small", bbox=backing)
         baseline = accuracies[is_plain].max()
         ax.axvline(baseline, color="gray", linestyle="--", zorder=0)
         gain = accuracies[-1] - baseline
