@@ -99,7 +99,7 @@ class CNN(Recipe):
         return Guess(
             0.01,
             temperature,
-            max_rows=1_200_000,
+            max_rows=700_000,  # on CIFAR-100, 1.2 million gain 2 points in 45% more time
             max_batch_size=256,
             max_epochs=24,
             tries_rate=False,
