@@ -89,7 +89,8 @@ class CNN(Recipe):
     keys: ClassVar = {"widths": WIDTHS, "dropout": SHARE}
     reads = tried_on = ("images",)
     needs = "images or signals (3-D or 4-D)"
-    is_deep, rows_at_once = True, 256
+    is_deep = True
+    rows_at_once = 128  # of 32 x 32 pixels; with 256, a CPU takes 1.6 times as long a row
     merges_groups = True
     weight_decay, muon, bfloat16 = 0.1, True, True
 

@@ -122,7 +122,7 @@ class ContrastiveNet(NeuralNet):
 
     def train_step_single(self, batch: tuple[Any, Target], **fit_params: Any) -> dict[str, Tensor]:
         inputs, target = batch
-        with self._precision():
+        with self.precision():
             raw = encode(self.module_, inputs)
         loss = self.criterion_(self.processes.gather(raw, target.counts), target.structure)
         loss.backward()
@@ -131,7 +131,7 @@ class ContrastiveNet(NeuralNet):
         self.processes.sum_gradients(self.module_)
         return {"loss": loss.detach(), "y_pred": raw.detach()}
 
-    def _precision(self) -> AbstractContextManager[Any]:
+    def precision(self) -> AbstractContextManager[Any]:
         """bfloat16 needs no loss scaling. It pays for convolutions; the loss stays in float32."""
         if self.recipe.bfloat16 and computes_in_bfloat16(self.device):
             return torch.autocast(self.device.type, torch.bfloat16)

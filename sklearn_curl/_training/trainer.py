@@ -157,7 +157,8 @@ class Trainer:
         period = max(1, round(self.hyper.max_epochs / _MERGE_PERIODS))
         is_due = epoch % period == 0 and not schedule.uses_held_out
         if self.merges and epoch and (is_due or epoch == schedule.cool_from):
-            self.merged = self.data.merge(sampler.graph, self.network, self.hyper)
+            with self.net.precision():
+                self.merged = self.data.merge(sampler.graph, self.network, self.hyper)
             self.centres = build_centres(self.data, self.merged, sampler)
         if self.merged is None:
             return sampler
