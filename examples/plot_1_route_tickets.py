@@ -33,7 +33,7 @@ print(f"Accuracy on single tickets: {clf.score(known.text, known.queue):.2f}")
 print(f"With one answer a thread: {(pooled == known.queue).mean():.2f}")
 
 # %%
-# The report shows that the threads helped: the blend is well ahead of the input.
+# The report shows the weight of each view. Its accuracies run high.
 
 FewShotReportDisplay.from_estimator(clf)
 plt.show()
