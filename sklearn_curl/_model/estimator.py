@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from .._data.rows import Rows, take
 from .._version import __version__
 from .format import FORMAT, Record
-from .migration import from_format_1
+from .migration import up_to_date
 
 _ROUTED_METHODS = ("fit", "partial_fit", "score", "predict", "predict_proba", "decision_function")
 
@@ -88,8 +88,7 @@ class LastingEstimator(BaseEstimator):
                 f"format {state['format']}, but sklearn_curl {__version__} reads formats up to "
                 f"{FORMAT}. Upgrade sklearn_curl to load it."
             )
-        if state["format"] == 1:
-            state = from_format_1(state)
+        state = up_to_date(state)
         self.__dict__.update({**_defaults(type(self)), **state["parameters"], **state["other"]})
         for key in ("n_features", "feature_names"):
             if state[key] is not None:

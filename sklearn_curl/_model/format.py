@@ -21,7 +21,7 @@ from .model import Model
 from .result import FitResult, Hyperparameters
 from .rounding import RoundedTable
 
-FORMAT = 2
+FORMAT = 3
 
 Record = dict[str, Any]
 
@@ -88,7 +88,19 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
         _fields("keys", "idf", "splitter", "phrases", "phrase_idf", "phrase_weight"),
     ),
     "sequences": (WordSequences, _fields("keys", "idf", "splitter")),
-    "columns": (Table, _fields("columns", "words", "scaler", "sketched")),
+    "columns": (
+        Table,
+        _fields(
+            "columns",
+            "words",
+            "scaler",
+            "sketched",
+            "cell_reader",
+            "side_weight",
+            "length_power",
+            "sketch_width",
+        ),
+    ),
     "table": (TableOfFormat1, _fields("columns", "step")),
     "scaler": (Scaler, _fields("center", "factor")),
     "sparse_scaler": (SparseScaler, _fields("factor")),

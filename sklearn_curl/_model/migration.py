@@ -5,7 +5,28 @@ from typing import Any
 Record = dict[str, Any]
 
 
-def from_format_1(state: Record) -> Record:
+def up_to_date(state: Record) -> Record:
+    """Convert a state, one format at a time."""
+    for convert in (_from_format_1, _from_format_2)[state["format"] - 1 :]:
+        state = convert(state)
+    return state
+
+
+def _from_format_2(state: Record) -> Record:
+    """Format 2 left the rules of reading a table to the code."""
+    return {**state, "fitted": _with_table_rules(state["fitted"])}
+
+
+def _with_table_rules(record: Any) -> Any:
+    if type(record) is not dict:
+        return record
+    if record.get("type") == "columns":
+        rules = {"cell_reader": 1, "side_weight": 0.25, "length_power": 0.25, "sketch_width": 4}
+        return record | rules
+    return {key: _with_table_rules(part) for key, part in record.items()}
+
+
+def _from_format_1(state: Record) -> Record:
     """Format 1 has the estimator's attributes under their own names, parameters among them."""
     other = dict(state["attributes"])
     fitted = None

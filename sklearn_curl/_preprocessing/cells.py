@@ -1,7 +1,11 @@
-"""One cell of a table as people type it: a number, a date, a code, or nothing."""
+"""One cell of a table as people type it: a number, a date, a code, or nothing.
+
+A saved model names its cell reader by number, so none may change. That includes `plain_spelling`.
+"""
 
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from numbers import Number
@@ -141,3 +145,22 @@ def as_code(cell: Any) -> str:
     text = plain_spelling(str(cell))
     found = re.fullmatch(r"'?0*(\d+)(\.0*)?", text)  # read_csv drops zeros, or adds ".0"
     return found[1] if found else text.removesuffix(".") or text
+
+
+class CellReader(NamedTuple):
+    """One version of the rules. ``values`` has a function for "number" and one for "date"."""
+
+    is_blank: Callable[[Any], bool]
+    as_code: Callable[[Any], str]
+    as_text: Callable[[Any], str]
+    values: dict[str, Callable[[Any], Reading]]
+
+
+def _as_text(cell: Any) -> str:
+    return cell if isinstance(cell, str) and not cell.strip().isdigit() else as_code(cell)
+
+
+CELL_READERS = {
+    1: CellReader(is_blank, as_code, _as_text, {"number": read_number, "date": read_date}),
+}
+LATEST_READER = 1

@@ -11,7 +11,7 @@ import numpy as np
 from .._data import frames
 from .._data.pictures import refuse_picture_paths
 from .._data.rows import Rows, as_objects, is_missing
-from .cells import NOTHING, Reading, as_code, is_blank, read_date, read_number
+from .cells import CELL_READERS, LATEST_READER, NOTHING, Reading
 
 KINDS = ("number", "date", "category", "code", "text", "ignore")
 Plan = dict[str, Any]  # a column's kind, and what reading it needs
@@ -25,15 +25,15 @@ _CONVENTIONS = {
     "number": ("with a decimal point", "with a decimal comma"),
     "date": ("with the month first", "with the day first"),
 }
-_READERS: dict[str, Callable[[Any], Reading]] = {"number": read_number, "date": read_date}
 
 
 class Column:
     """The cells of a column. Each distinct one is read once."""
 
-    def __init__(self, frame: Rows, position: int, name: Any) -> None:
+    def __init__(self, frame: Rows, position: int, name: Any, reader: int = LATEST_READER) -> None:
         self.frame, self.position, self.name = frame, position, name
-        self._read = cache(_remembering_reader)
+        self.reader = CELL_READERS[reader]
+        self._read = {kind: cache(read) for kind, read in self.reader.values.items()}
 
     @cached_property
     def _distinct(self) -> tuple[list[Any], np.ndarray]:
@@ -48,14 +48,20 @@ class Column:
         cells[is_missing(cells)] = None
         places: dict[Any, int] = {}
         index = np.array([places.setdefault(cell, len(places)) for cell in cells], dtype=int)
-        return [None if is_blank(cell) else cell for cell in places], index
+        return [None if self.reader.is_blank(cell) else cell for cell in places], index
 
-    def strings(self, spell: Callable[[Any], str]) -> np.ndarray:
+    def _strings(self, spell: Callable[[Any], str]) -> np.ndarray:
         cells, index = self._distinct
         return as_objects(["" if cell is None else spell(cell) for cell in cells])[index]
 
+    def codes(self) -> np.ndarray:
+        return self._strings(self.reader.as_code)
+
+    def texts(self) -> np.ndarray:
+        return self._strings(self.reader.as_text)
+
     def is_constant(self) -> bool:
-        codes = map(as_code, self._distinct[0])
+        codes = map(self.reader.as_code, self._distinct[0])
         first = next(codes, "")
         return all(code == first for code in codes)
 
@@ -67,7 +73,7 @@ class Column:
     def readings(self, kind: str, most: int | None = None) -> list[Reading]:
         cells = self._distinct[0]
         chosen = cells if most is None else cells[:: 1 + len(cells) // most]
-        return [NOTHING if cell is None else self._read(kind)(cell) for cell in chosen]
+        return [NOTHING if cell is None else self._read[kind](cell) for cell in chosen]
 
     def values(self, plan: Plan) -> np.ndarray:
         """Numbers or dates as floats. A plan that is new learns the column's convention."""
@@ -115,7 +121,7 @@ class Column:
         refuse_picture_paths(as_objects(known), f"Column {self.name!r}")
         levels: set[str] = set()
         for cell in known[: 20 * MAX_LEVELS]:
-            levels.add(level := as_code(cell))
+            levels.add(level := self.reader.as_code(cell))
             if len(levels) > MAX_LEVELS and not level.isdigit():
                 return "text"
         is_few = len(levels) <= min(MAX_LEVELS, max(2, len(index) / 4))
@@ -131,10 +137,6 @@ class Column:
         is_read = [(reading.first, reading.second) != (None, None) for reading in readings]
         has_value = [reading.first == reading.first for reading in readings]  # it is not NaN
         return float(np.average(is_read, weights=counts * has_value)) if any(has_value) else 0.0
-
-
-def _remembering_reader(kind: str) -> Callable[[Any], Reading]:
-    return cache(_READERS[kind])
 
 
 def _convention(readings: list[Reading]) -> int | None:

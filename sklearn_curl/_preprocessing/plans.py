@@ -9,7 +9,7 @@ from scipy import sparse
 from .._data import frames
 from .._data.ids import one_hot
 from .._data.rows import Rows, as_objects, spread_sample
-from .cells import as_code
+from .cells import LATEST_READER
 from .columns import MAX_LEVELS, Column, Plan, are_codes
 
 WORDY, MEASURED = ("text", "code"), ("number", "date")
@@ -19,8 +19,9 @@ _LONG_TEXT = 20  # words on average. Such a column is weighed on its own, and sh
 class Cells:
     """The columns of a frame, under their plans. Those of a numeric type are converted at once."""
 
-    def __init__(self, frame: Rows) -> None:
-        self.columns = [Column(frame, i, name) for i, name in enumerate(frames.names_of(frame))]
+    def __init__(self, frame: Rows, reader: int = LATEST_READER) -> None:
+        names = frames.names_of(frame)
+        self.columns = [Column(frame, i, name, reader) for i, name in enumerate(names)]
         typed = np.flatnonzero(frames.numeric_columns(frame))
         self.floats = (
             dict(zip(typed, frames.as_floats(frame, typed).T, strict=True)) if len(typed) else {}
@@ -55,7 +56,7 @@ class Cells:
             distinct = known[~np.isnan(known)]
             is_constant = not len(distinct) or distinct.min() == distinct.max()
         elif plan["kind"] == "category":
-            plan["levels"] = sorted(set(column.strings(as_code)) - {""})
+            plan["levels"] = sorted(set(column.codes()) - {""})
             is_constant = column.is_constant()
         else:
             is_constant = plan["kind"] != "ignore" and column.is_constant()
@@ -67,7 +68,7 @@ class Cells:
         long: list[np.ndarray] = []
         for column, plan in zip(self.columns, plans, strict=True):
             if plan["kind"] in WORDY:
-                texts = column.strings(as_code if plan["kind"] == "code" else _as_text)
+                texts = column.codes() if plan["kind"] == "code" else column.texts()
                 if "is_long" not in plan:
                     n_words = [len(text.split()) for text in spread_sample(texts, 1000) if text]
                     plan["is_long"] = sum(n_words) > _LONG_TEXT * len(n_words)
@@ -76,16 +77,12 @@ class Cells:
 
     def one_hot(self, position: int, plan: Plan) -> sparse.csr_array:
         place = {level: i for i, level in enumerate(plan["levels"])}
-        codes = np.array([place.get(cell, -1) for cell in self.columns[position].strings(as_code)])
+        codes = np.array([place.get(cell, -1) for cell in self.columns[position].codes()])
         return one_hot(codes, len(place))
 
 
 def join_texts(columns: list[np.ndarray]) -> np.ndarray:
     return as_objects(list(map(" ".join, zip(*columns, strict=True))))
-
-
-def _as_text(cell: Any) -> str:
-    return cell if isinstance(cell, str) and not cell.strip().isdigit() else as_code(cell)
 
 
 def plan_columns(cells: Cells, given: Mapping[Any, str], pairs: np.ndarray | None) -> list[Plan]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.rows import Rows, is_frame, unit_length, whole
+from .cells import LATEST_READER
 from .columns import Plan
 from .features import DenseFeatures, SparseFeatures
 from .numbers import Scaler, moments
@@ -36,6 +37,10 @@ class Table:
     words: Words | None
     scaler: Scaler | None
     sketched: list[bool]  # for each block of a dense row
+    cell_reader: int = LATEST_READER
+    side_weight: float = _SIDE_WEIGHT
+    length_power: float = _LENGTH_POWER
+    sketch_width: int = _SKETCH_WIDTH
 
     @classmethod
     def fit_read(
@@ -70,7 +75,7 @@ class Table:
             if self.scaler is None or self._of_kind(*WORDY, "date", "category"):
                 raise ValueError("The estimator was fitted on a DataFrame. Give X as one, too.")
             return self.scaler.read(rows[:, kept or [0]])
-        cells = Cells(rows)
+        cells = Cells(rows, self.cell_reader)
         words = self._read_words(cells)
         if self.scaler is None:
             return self._beside(words, cells)
@@ -89,13 +94,15 @@ class Table:
         if not texts:
             return None
         self.words, features = text.fit_read(np.concatenate(texts), _PHRASE_WEIGHT)
-        return _summed(features.matrix, len(texts[0]))
+        return _summed(features.matrix, len(texts[0]), self.length_power)
 
     def _read_words(self, cells: Cells) -> Any:
         if self.words is None:
             return None
         texts = cells.texts(self.columns)
-        return _summed(self.words.read(np.concatenate(texts)).matrix, len(texts[0]))
+        return _summed(
+            self.words.read(np.concatenate(texts)).matrix, len(texts[0]), self.length_power
+        )
 
     def _beside(self, words: sparse.csr_array, cells: Cells) -> SparseFeatures:
         blocks = []
@@ -106,7 +113,7 @@ class Table:
                 blocks.append(
                     sparse.csr_array(between_knots(cells.values(position, plan), plan["knots"]))
                 )
-        return SparseFeatures(side_by_side([words, *(_SIDE_WEIGHT * block for block in blocks)]))
+        return SparseFeatures(side_by_side([words, *(self.side_weight * b for b in blocks)]))
 
     def _blocks(self, cells: Cells, words: sparse.csr_array | None) -> list[Any]:
         """All numbers as one block, if there are any, and then a block for each other column."""
@@ -119,7 +126,8 @@ class Table:
 
     def _dense(self, blocks: list[Any]) -> list[np.ndarray]:
         blocks = [
-            sketch(b, _SKETCH_WIDTH) if s else b for b, s in zip(blocks, self.sketched, strict=True)
+            sketch(block, self.sketch_width) if is_sketched else block
+            for block, is_sketched in zip(blocks, self.sketched, strict=True)
         ]
         return [block.toarray() if sparse.issparse(block) else block for block in blocks]
 
@@ -140,12 +148,12 @@ class Table:
         return Scaler(np.concatenate(centers), np.concatenate(factors) / np.sqrt(n_shares))
 
 
-def _summed(texts: sparse.csr_array, n_rows: int) -> sparse.csr_array:
+def _summed(texts: sparse.csr_array, n_rows: int, length_power: float) -> sparse.csr_array:
     """Add up the vectors of each row's texts, so that a long one does not drown a short one."""
     if texts.shape[0] == n_rows:
         return texts
     weights, cells = (
-        np.diff(texts.indptr).astype(np.float32) ** _LENGTH_POWER,
+        np.diff(texts.indptr).astype(np.float32) ** length_power,
         np.arange(texts.shape[0]),
     )
     return unit_length(sparse.csr_array((weights, (cells % n_rows, cells))) @ texts)

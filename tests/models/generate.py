@@ -6,6 +6,7 @@ Run it once for each new format. Never rewrite or delete the files of a released
 """
 
 import pickle
+import warnings
 from unittest.mock import patch
 
 import numpy as np
@@ -13,22 +14,31 @@ import torch
 from sklearn import config_context
 from torch.nn.utils.rnn import pack_sequence
 
-from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, MeanClassifier
+from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, MeanClassifier, NoSimilarityWarning
 from sklearn_curl._model.format import FORMAT
 from sklearn_curl.encoders import CNNEncoder, GRUEncoder, LinearEncoder, MLPEncoder
 from tests.models.rows import FOLDER, GROUPS, inputs, output
 
 
+def fit_few_shot(kind, X, **parameters):
+    encoder = {
+        "image": {"encoder_params": {"widths": [2, 3]}},
+        "gru": {"encoder": "gru", "encoder_params": {"width": 4}},
+    }.get(kind, {"encoder": "linear"})
+    embedder = ContrastiveEmbedder(3, max_epochs=2, device="cpu", **encoder)
+    labels = np.where(np.arange(48) % 2, None, np.array(["a", "b", "c"])[GROUPS % 3])
+    classifier = FewShotClassifier(**{"embedder": embedder, "random_state": 0} | parameters)
+    with warnings.catch_warnings(action="ignore", category=NoSimilarityWarning):
+        return classifier.fit(X, labels, groups=None if kind == "no_groups" else GROUPS)
+
+
 def fit(name, X, pretrained=None):
-    if name == "classifier":
+    if name.endswith("classifier"):
         with config_context(enable_metadata_routing=True):
             classifier = MeanClassifier("cosine").set_fit_request(sample_weight=True)
         return classifier.fit(X, np.array(["a", "b", "c"])[GROUPS % 3])
     if name.startswith("few_shot"):
-        embedder = ContrastiveEmbedder(3, encoder="linear", max_epochs=2, device="cpu")
-        labels = np.where(np.arange(48) % 2, None, np.array(["a", "b", "c"])[GROUPS % 3])
-        classifier = FewShotClassifier(embedder, pretrained=pretrained, random_state=0)
-        return classifier.fit(X, labels, groups=GROUPS)
+        return fit_few_shot(name.removeprefix("few_shot_"), X, pretrained=pretrained)
     parameters = {
         "dense": {"encoder": "mlp", "encoder_params": {"widths": [5, 4]}},
         "streamed": {"encoder": "linear", "preprocessor": None},

@@ -11,6 +11,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import FunctionTransformer
 from skorch.callbacks import EarlyStopping, GradientNormClipping
 from torch import nn
@@ -34,7 +35,13 @@ def cases():
     callbacks = [EarlyStopping("train_loss"), GradientNormClipping(1.0), recorder]
     module = nn.Sequential(nn.Linear(6, 5), nn.Tanh(), nn.Linear(5, 3))
     linear, mlp = {"encoder": "linear"}, {"encoder": "mlp", "encoder_params": {"widths": [4]}}
+    noted = pd.DataFrame({"size": waves[:, 0], "note": [f"n{i * 7919 % 401}" for i in range(400)]})
+    counter = CountVectorizer(analyzer=list)
+    lookup = nn.Sequential(nn.Embedding(11, 2), nn.Flatten(), nn.Linear(4, 3))
     return {
+        "sketched_table": (noted, many, linear),
+        "own_tokens": ([text.split() for text in rows["text"]], GROUPS, {"preprocessor": counter}),
+        "own_lookup": (np.column_stack([GROUPS % 11, GROUPS % 7]), GROUPS, {"encoder": lookup}),
         "tuned": (waves, many, linear),
         "own_module": (rows["dense"], GROUPS, {"encoder": module, "loss": HingeLoss(0.5)}),
         "own_transformer": (

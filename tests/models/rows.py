@@ -17,6 +17,18 @@ def inputs():
     texts = [f"{words[g % 11]} {words[g % 7]} no {g} {words[i % 5]}" for i, g in enumerate(GROUPS)]
     table = pd.DataFrame({"title": texts, "shop": 16 * ["a", "b", None], "price": waves[:, 0]})
     table.loc[3, "price"] = np.nan
+    typed = pd.DataFrame(
+        {
+            "amount": [f"{1000 + 37 * g:,}".replace(",", ".") + ",50 €" for g in GROUPS],
+            "day": [f"{1 + g:02}/{1 + g % 12:02}/2021" for g in GROUPS],
+            "zip": [f"{17 * g + 9000:05}" for g in GROUPS],
+            "state": 12 * ["Open", "open ", "N/A", "closed."],
+            "title": texts,
+            "body": [" ".join(5 * [text]) for text in texts],
+        }
+    )
+    wide = sparse.csr_array(np.abs(waves[:, :6]))
+    wide.resize(48, 2**23)  # so that the class means stay sparse
     return {
         "dense": waves[:, :6],
         "streamed": waves[:, :6],
@@ -29,12 +41,18 @@ def inputs():
         "few_shot_text": texts,
         "few_shot_dense": waves[:, :6],
         "few_shot_table": table,
+        "few_shot_sparse": sparse.csr_array(10 * waves * (waves > 0.5)),
+        "few_shot_image": (127 + 127 * waves).astype(np.uint8).reshape(48, 4, 4, 3),
+        "few_shot_gru": texts,
+        "few_shot_no_groups": texts,
         "table": table,
+        "typed_table": typed,
         "plain_table": table[["shop", "price"]],
         "image": (127 + 127 * waves).astype(np.uint8).reshape(48, 4, 4, 3),
         "signal": waves.reshape(48, 2, 24),
         "gru": texts,
         "classifier": waves[:, :6],
+        "sparse_classifier": wide,
     }
 
 

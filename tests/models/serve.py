@@ -13,7 +13,7 @@ import numpy as np
 import sklearn_curl
 from tests.models.rows import FOLDER, GROUPS, inputs, output
 
-NEED_TORCH = {"gru", "image", "signal"}
+NEED_TORCH = {"gru", "image", "signal", "few_shot_gru", "few_shot_image"}
 
 
 def error_of(function, *arguments):
@@ -32,7 +32,7 @@ def main():
             continue
         estimator, X = pickle.loads(path.read_bytes()), rows[path.stem]
         if path.stem in NEED_TORCH:
-            assert "needs torch, which" in error_of(estimator.transform, X)
+            assert "needs torch, which" in error_of(output, estimator, X)
             continue
         estimator = pickle.loads(pickle.dumps(estimator))
         np.testing.assert_allclose(

@@ -21,6 +21,7 @@ from sklearn_curl._model.format import FORMAT
 from sklearn_curl.datasets import make_latent_classes
 from sklearn_curl.encoders import MLPEncoder
 from tests.models.generate import encoders, fit
+from tests.models.generate_composed import COMPOSED
 from tests.models.generate_fits import cases, fitted_attributes
 from tests.models.generate_pretrained import FITS
 from tests.models.rows import FOLDER, GROUPS, inputs, output
@@ -71,7 +72,7 @@ def files_of(names):
 
 
 def test_each_format_has_files_and_each_file_a_test():
-    names = {*INPUTS, *cases(), *encoders(), *FITS}
+    names = {*INPUTS, *cases(), *encoders(), *FITS, *COMPOSED}
     assert {path.stem for path in FOLDER.glob("format-*/*.pickle")} == names
     assert {path.stem for path in FOLDER.glob(f"format-{FORMAT}/*.pickle")} == names
 
@@ -95,12 +96,19 @@ def test_files_of_every_format_keep_their_attributes_and_train_on(path):
     assert_allclose(embedder.transform(rows), saved, atol=1e-5)
     expected = json.loads(path.with_suffix(".json").read_text())
     assert_equal({key: fitted_attributes(embedder)[key] for key in expected}, expected)
-    assert bool(embedder.trials_) == (name == "tuned")
+    assert bool(embedder.trials_) == (name in {"tuned", "sketched_table"})
 
     embedder.set_params(warm_start=True, validation_fraction=0, learning_rate=1e-3)
     embedder.fit(rows, groups=ids)
     assert len(embedder.history_) == len(expected["history_"]) + 2
     assert 0 < np.abs(embedder.transform(rows) - saved).mean() < 0.05
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@files_of(COMPOSED)
+def test_files_that_hold_the_users_estimators_give_their_outputs(path):
+    estimator, rows = pickle.loads(path.read_bytes()), INPUTS[COMPOSED[path.stem][0]]
+    assert_allclose(output(estimator, rows), np.load(path.with_suffix(".npy")), atol=1e-5)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Every released name and signature still works.
+"""Every released name, signature and fitted attribute still works.
 
 ``python -m tests.project.test_public_api 0.2.0`` records those of a release in ``tests/releases``.
 """
@@ -10,7 +10,9 @@ import json
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from numpydoc.docscrape import NumpyDocString
 
 FOLDER = Path(__file__).parents[1] / "releases"
 MODULES = ["sklearn_curl"] + [
@@ -40,6 +42,12 @@ def members_of(cls):
             yield name, parameters_of(member) if callable(member) else []
 
 
+def attributes_of(cls):
+    """The attributes that the docstring promises."""
+    entries = NumpyDocString(inspect.getdoc(cls))["Attributes"]
+    return [name.strip() for entry in entries for name in (entry.name or entry.type).split(",")]
+
+
 def public_api():
     found = {}
     for module in map(importlib.import_module, MODULES):
@@ -49,6 +57,7 @@ def public_api():
             found[path] = [] if is_class and issubclass(value, Warning) else parameters_of(value)
             if is_class:
                 found.update((f"{path}.{key}", given) for key, given in members_of(value))
+                found.update((f"{path}.{attribute}", []) for attribute in attributes_of(value))
     return found
 
 
@@ -64,6 +73,18 @@ def test_calls_written_against_a_release_still_bind(release):
     released, now = json.loads(release.read_text()), public_api()
     assert released.keys() - now.keys() == set()
     assert [name for name in released if not accepts_calls_of(released[name], now[name])] == []
+
+
+@pytest.mark.parametrize("name", ["table", "few_shot_table", "classifier"])
+def test_a_fit_sets_exactly_the_attributes_that_its_docstring_promises(name):
+    from tests.models.generate import fit
+    from tests.models.rows import inputs
+
+    rows = inputs()[name]
+    estimator = fit(name, pd.DataFrame(rows).add_prefix("column "))
+    public = {key for key in dir(estimator) if key.endswith("_") and not key.startswith("_")}
+    assert public == set(attributes_of(type(estimator)))
+    assert all(hasattr(estimator, key) for key in public)
 
 
 @pytest.mark.parametrize(
