@@ -8,6 +8,8 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .._cache.keys import key_of
+from .._cache.storage import cached
 from .._classification.views import Matrix
 from .._data.hashing import hash_rows
 from .._data.pairs import SimilarPairs
@@ -51,13 +53,8 @@ class BranchBuilder:
         """The pretrained vectors of these rows, through the cache."""
         if self.memory is None:
             return pretrained_vectors(pretrained, rows)
-        from .._training.distributed import ProcessGroup
-        from .._training.storage import cached, key_of
-
         key = key_of([pretrained.transformer, hash_rows(rows)])
-        return cached(
-            self.memory, key, ProcessGroup(), lambda: pretrained_vectors(pretrained, rows)
-        )
+        return cached(self.memory, key, lambda: pretrained_vectors(pretrained, rows))
 
     def fit(self, sources: dict[str, Rows], pairs: SimilarPairs | None) -> dict[str, Branch]:
         """Make a branch for each source. A pretrained model of pictures leaves pixels no say."""

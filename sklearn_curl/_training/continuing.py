@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from .._cache.keys import Unkeyable, fingerprint
 from .._model.encoder import OWN
 from .._model.result import FitResult
 from .._utils.rules import is_auto
-from .fingerprint import Unkeyable, fingerprint
 from .parameters import Parameters
 
 

@@ -3,22 +3,28 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from .._cache.keys import Unkeyable, fingerprint, key_of
+from .._cache.storage import cached
+from .._data.graph import Edges, Groups
+from .._data.pairs import SimilarPairs
 from .._data.rows import Rows
 from .._model.encoder import OWN
-from .._model.format import FORMAT, pack, unpack
+from .._model.format import FORMAT, Record, pack, unpack
+from .._model.model import Model
 from .._model.result import FitResult
 from .._recipes.registry import network_of
 from .._torch.devices import find_device
 from .._utils.rules import is_auto
+from .checkpoint import Checkpoint
 from .continuing import check_unchanged
 from .data import TrainingData, augmentation
-from .fingerprint import Unkeyable, fingerprint
 from .fit import fit, fit_chunk
 from .guesses import check_blocks
 from .keep_input import resolve, with_kept_input
 from .parameters import Parameters
 from .runtime import Runtime
-from .storage import Checkpoint, cached, key_of
 from .supervision import Supervision
 from .validation import Validator
 
@@ -53,10 +59,37 @@ def train(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitR
     if embedder.memory is None:
         result = run()
     else:
-        result = unpack(cached(embedder.memory, key, processes, lambda: pack(run())))
+        result = unpack(cached(embedder.memory, key, lambda: pack(run()), processes))
     return with_kept_input(
         result, resolve(embedder.keep_input, result, data, previous, False), data
     )
+
+
+def train_on_part(
+    embedder: Any, data: TrainingData, result: FitResult, graph: Groups | Edges
+) -> Model:
+    """Repeat a training on some of its links, with its settings and its features."""
+    given, processes = data.supervision, data.runtime.processes
+    non_matches = given.pairs._non_matches
+    if non_matches is not None:
+        non_matches = non_matches.without(np.setdiff1d(given.graph.members, graph.members))
+    part = replace(given, pairs=SimilarPairs._of(given.rows, graph, non_matches), graph=graph)
+    chosen = {k: v for k, v in result.best_params.items() if k in vars(data.parameters)}
+    # With no held-out rows of its own, nothing is tuned or watched. Rounding would only take time.
+    fixed = {"validation_fraction": 0, "callbacks": [], "weight_bits": 32, "warm_start": False}
+    parameters = replace(data.parameters, **chosen | fixed)
+    check_blocks(parameters, graph)
+
+    def run() -> Record:
+        own = TrainingData(part, parameters, data.runtime)
+        own.reading = data.reading
+        return pack(fit(own, None, Checkpoint(None, None, processes)).model)
+
+    key = None
+    if embedder.memory is not None:
+        content = [_given(data), vars(parameters), data.runtime.seed, graph.arrays()]
+        key = processes.from_leader(lambda: key_of(content))
+    return unpack(cached(embedder.memory, key, run, processes))
 
 
 def train_on_chunk(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitResult:

@@ -15,10 +15,11 @@ from .._recipes.registry import network_of
 from .._torch.devices import CPU, advice_on_memory, to_tensor
 from .._torch.network import Network
 from .._utils.rules import is_auto
+from .checkpoint import Checkpoint
 from .data import TrainingData
 from .guesses import as_parameters
-from .parts import build_network, judge_untrained, may_merge, recipe_for
-from .storage import Checkpoint
+from .judge import Judge
+from .parts import build_network, may_merge, recipe_for
 from .trainer import Trainer
 from .tuning import is_tuned, record, tune
 from .validation import ValidationResult
@@ -33,46 +34,47 @@ def fit(data: TrainingData, previous: FitResult | None, checkpoint: Checkpoint) 
     """Train from the start or from a ``previous`` fit, resuming where a checkpoint left off."""
     saved = checkpoint.load()
     runtime = data.runtime = replace(data.runtime, seed=saved.get("seed", data.runtime.seed))
+    judge = Judge(data)
     with advice_on_memory(runtime.device):
-        hyper, trials = saved.get("plan") or _plan(data, previous)
+        hyper, trials = saved.get("plan") or _plan(judge, previous)
         plan = {"seed": runtime.seed, "plan": (hyper, trials)}
         if not saved:
             checkpoint.save(plan)
 
-        train, held = data.split
-        trainer = _trainer(data, hyper, previous, train)
+        trainer = _trainer(judge, hyper, previous, data.split.train)
         trainer.merges = may_merge(data, hyper)
-        trainer.schedule.open_ended = is_auto(data.parameters.max_epochs) and data.can_judge
+        trainer.schedule.open_ended = is_auto(data.parameters.max_epochs) and data.split.can_judge
 
         def save(snapshot: dict[str, Any]) -> None:
             checkpoint.save({**plan, "run": snapshot})
 
         trainer.train(
-            watch=held is not None,
+            watch=data.split.held is not None,
             is_final=True,
             snapshot=saved.get("run"),
             save=save if checkpoint.file else None,
         )
         result = _result(trainer, previous, trials, goes_on=data.parameters.warm_start)
-        if data.can_judge and trainer.validation is not None:
-            result = _unharmed(result, trainer.validation, data, previous)
+        if data.split.can_judge and trainer.validation is not None:
+            result = _unharmed(result, trainer.validation, judge, previous)
     return result if data.parameters.warm_start else _rounded(result, data)
 
 
 def fit_chunk(data: TrainingData, previous: FitResult | None) -> FitResult:
     """Pass once over all the given rows, at a constant rate."""
+    judge = Judge(data)
     with advice_on_memory(data.runtime.device):
-        hyper, trials = _plan(data, previous)
-        trainer = _trainer(data, hyper, previous, data.supervision.graph)
+        hyper, trials = _plan(judge, previous)
+        trainer = _trainer(judge, hyper, previous, data.supervision.graph)
         trainer.schedule.n_epochs, trainer.schedule.constant = 1, True
         trainer.train(is_final=True)
     return _result(trainer, previous, trials, goes_on=True)
 
 
-def _plan(data: TrainingData, previous: FitResult | None) -> tuple[Hyperparameters, Trials]:
+def _plan(judge: Judge, previous: FitResult | None) -> tuple[Hyperparameters, Trials]:
     if previous is None:
-        return tune(data)
-    parameters, hyper = data.parameters, previous.hyper
+        return tune(judge)
+    parameters, hyper = judge.data.parameters, previous.hyper
     given = {name: getattr(parameters, name) for name in _CONTINUED}
     if not callable(parameters.augment):
         given["dropout"] = parameters.augment
@@ -88,11 +90,12 @@ def _start(data: TrainingData, hyper: Hyperparameters, previous: FitResult | Non
 
 
 def _trainer(
-    data: TrainingData, hyper: Hyperparameters, previous: FitResult | None, graph: SimilarityGraph
+    judge: Judge, hyper: Hyperparameters, previous: FitResult | None, graph: SimilarityGraph
 ) -> Trainer:
+    data = judge.data
     network, done = _start(data, hyper, previous), len(previous.history) if previous else 0
     callbacks = data.parameters.callbacks
-    trainer = Trainer(data, hyper, network, graph, callbacks=callbacks, first_epoch=done)
+    trainer = Trainer(judge, hyper, network, graph, callbacks=callbacks, first_epoch=done)
     if previous and previous.optimizer:
         optimizer = trainer.net.optimizer_
         state = _map_state(previous.optimizer, lambda array: to_tensor(array.copy()))
@@ -127,7 +130,7 @@ def _result(
         trainer.validation.score if trainer.validation else math.nan,
         trainer.blends,
         found_signal=True,
-        leaks=trainer.validation is not None and data.leaks,
+        leaks=trainer.validation is not None and data.split.leaks,
         optimizer=_map_state(state, to_numpy) if goes_on else None,
         seen=(previous.seen if previous else SeenRows([])).with_rows(
             data.supervision.pairs._digests
@@ -136,15 +139,15 @@ def _result(
 
 
 def _unharmed(
-    result: FitResult, trained: ValidationResult, data: TrainingData, previous: FitResult | None
+    result: FitResult, trained: ValidationResult, judge: Judge, previous: FitResult | None
 ) -> FitResult:
     """Return the untrained encoder instead, if training found no signal or made things worse."""
-    hyper = replace(result.hyper, max_epochs=0)
+    data, hyper = judge.data, replace(result.hyper, max_epochs=0)
     if previous is None:
         hyper = _keeping_geometry(hyper, data)
-        untrained = judge_untrained(data, hyper)
+        untrained = judge.untrained(hyper)
     else:
-        untrained = data.judge(_start(data, hyper, previous), hyper)
+        untrained = judge.validate(_start(data, hyper, previous), hyper)
     found_signal = max(trained.signal, untrained.signal) > _LEAST_SIGNAL
     if previous is None and is_tuned(data, result.hyper):
         trials = result.trials or [record(result.hyper, trained)]
@@ -156,7 +159,7 @@ def _unharmed(
     network = _start(data, hyper, previous)
     return replace(
         result,
-        blends=data.compare_blends(network, hyper),
+        blends=judge.blends(network),
         model=_stored(network, data, hyper),
         hyper=hyper,
         best_params=as_parameters(hyper, data.parameters, merged=False),
@@ -169,11 +172,11 @@ def _unharmed(
 def _keeping_geometry(hyper: Hyperparameters, data: TrainingData) -> Hyperparameters:
     """Move towards a wide linear projection, as far as the explicit values allow."""
     parameters = data.parameters
-    recipe = next((recipe for recipe in data.recipes(hyper.text) if recipe.keeps_geometry), None)
+    recipe = next((recipe for recipe in data.recipes if recipe.keeps_geometry), None)
     if recipe is None:
         return hyper
     if is_auto(parameters.n_components):
-        hyper = replace(hyper, n_components=recipe.max_components(data.view(hyper.text).features))
+        hyper = replace(hyper, n_components=recipe.max_components(data.features))
     start = parameters.encoder_params.get("start", "projection")
     return replace(hyper, encoder=recipe.name, start=start)
 
@@ -181,7 +184,7 @@ def _keeping_geometry(hyper: Hyperparameters, data: TrainingData) -> Hyperparame
 def _rounded(result: FitResult, data: TrainingData) -> FitResult:
     """Apply ``weight_bits``, if the encoder has a row of weights for each term."""
     table, model = recipe_for(data, result.hyper).table, result.model
-    features = data.view(result.hyper.text).features
+    features = data.features
     if table is None or features.kind not in {"sparse", "sequences"}:
         return result
     encoder = model.encoder.rounded(table, data.parameters.weight_bits, usage_of(features))

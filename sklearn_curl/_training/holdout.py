@@ -1,12 +1,48 @@
 """Setting some similar rows aside, to judge encoders by."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from .._data.graph import Groups, SimilarityGraph, components_of, membership_of, small_components
+from .._data.non_matches import NonMatches
 from .parameters import Parameters
+from .supervision import Supervision
 
 MIN_BLOCKS_TO_JUDGE = 10
 _MAX_ROWS = 8192  # more would cost training data and time, and change no decision
+
+
+@dataclass(frozen=True)
+class Split:
+    """The links to train on, and the held-out ones. It ``leaks`` if they could not be parted."""
+
+    given: Supervision
+    train: SimilarityGraph
+    held: SimilarityGraph | None
+    leaks: bool = False
+
+    @classmethod
+    def of(cls, given: Supervision, parameters: Parameters, seed: int) -> Self:
+        train, held = hold_out(given.graph, parameters, given.labels, seed)
+        if held is None or given.noisy:
+            return cls(given, train, held)
+        return cls(given, *without_leaks(given.graph, train, held, given.pairs._digests, seed))
+
+    @property
+    def can_judge(self) -> bool:
+        """Whether held-out rows can decide anything. Noisy copies say nothing of the classes."""
+        if self.held is None or self.given.noisy:
+            return False
+        return bool(self.held.block_counts(1).sum() >= MIN_BLOCKS_TO_JUDGE)
+
+    def non_matches_for(self, graph: SimilarityGraph) -> NonMatches | None:
+        """The non-matches to train on with a graph. Held-out rows take no part until they join."""
+        known = self.given.pairs._non_matches
+        if known is None or self.held is None or graph is self.given.graph:
+            return known
+        return None if graph is self.held else known.without(self.held.members)
 
 
 def hold_out(

@@ -1,11 +1,15 @@
 """Building the parts of a training run from its hyperparameters."""
 
 import copy
+from typing import Any
 
+import numpy as np
 from torch import nn
 
 from .._data.graph import SimilarityGraph
+from .._data.rows import to_numpy
 from .._model.result import Hyperparameters
+from .._preprocessing.features import subset
 from .._recipes.base import Recipe
 from .._recipes.registry import RECIPES
 from .._torch.devices import check_fits
@@ -14,15 +18,14 @@ from .._torch.seeding import private_generator
 from .._utils.rules import is_auto
 from .centres import Centres
 from .data import TrainingData
-from .merging import Merge
+from .merging import Merge, merge
 from .objective import Objective
 from .parameters import LOSSES, Parameters
 from .sampler import Sampler
-from .validation import ValidationResult
 
 
 def recipe_for(data: TrainingData, hyper: Hyperparameters) -> Recipe:
-    return RECIPES.get(hyper.encoder) or data.recipes(hyper.text)[0]
+    return RECIPES.get(hyper.encoder) or data.recipes[0]
 
 
 def may_merge(data: TrainingData, hyper: Hyperparameters) -> bool:
@@ -35,21 +38,19 @@ def may_merge(data: TrainingData, hyper: Hyperparameters) -> bool:
         None,
     ) or not parameters.normalize
     are_classes = given.labels or given.noisy or given.pairs._non_matches is not None
-    is_able = (
-        given.graph.as_groups() is not None and data.view(hyper.text).preprocessor.has_geometry
-    )
+    is_able = given.graph.as_groups() is not None and data.preprocessor.has_geometry
     return recipe_for(data, hyper).merges_groups and is_able and not (is_the_papers or are_classes)
 
 
 def build_network(data: TrainingData, hyper: Hyperparameters) -> Network:
     """An untrained network, on the device."""
     parameters, runtime = data.parameters, data.runtime
-    recipe, view = recipe_for(data, hyper), data.view(hyper.text)
+    recipe = recipe_for(data, hyper)
     with private_generator(runtime.device, runtime.seed):
         module, arguments = recipe.create(
-            hyper, parameters.encoder_params, view.batches, data.split[0]
+            hyper, parameters.encoder_params, data.batches, data.split.train
         )
-        width = recipe.width(module.to(runtime.device), hyper, view.batches)
+        width = recipe.width(module.to(runtime.device), hyper, data.batches)
     if parameters.n_components not in ("auto", width):
         raise ValueError(
             f"n_components={parameters.n_components}, but encoder returns {width} columns. "
@@ -57,7 +58,7 @@ def build_network(data: TrainingData, hyper: Hyperparameters) -> Network:
         )
     runtime.processes.copy_leader(module.state_dict().values())
     return Network(
-        view.preprocessor,
+        data.preprocessor,
         module,
         arguments,
         parameters.normalize,
@@ -68,19 +69,27 @@ def build_network(data: TrainingData, hyper: Hyperparameters) -> Network:
     )
 
 
-def judge_untrained(data: TrainingData, hyper: Hyperparameters) -> ValidationResult:
-    """Judge an encoder at its start. Tuning and the check for harm may ask for the same one."""
-    key = hyper.text, hyper.encoder, hyper.start, hyper.n_components
-    if key not in data.untrained:
-        data.untrained[key] = data.judge(build_network(data, hyper), hyper)
-    return data.untrained[key]
+def merge_groups(data: TrainingData, graph: SimilarityGraph, network: Network) -> Merge | None:
+    """Join the groups that the network takes for one class. "auto" wants the input to agree."""
+    groups = graph.as_groups()
+    assert groups is not None
+
+    def embed(rows: np.ndarray) -> np.ndarray:
+        return to_numpy(network.embed(data.batches, rows, normalize=True))
+
+    def read(rows: np.ndarray) -> Any:
+        return data.preprocessor.as_matrix(subset(data.features, rows))
+
+    check = read if is_auto(data.parameters.merge_groups) else None
+    least = 1 + (data.parameters.n_negatives or 1)
+    return data.runtime.processes.from_leader(lambda: merge(groups, embed, check, least))
 
 
 def build_sampler(data: TrainingData, hyper: Hyperparameters, graph: SimilarityGraph) -> Sampler:
     given = data.parameters
     all_pairs = isinstance(given.loss, str) and given.loss == "all_pairs"
     shape = hyper.batch_size, given.block_size, given.n_negatives
-    sampler = Sampler(graph, *shape, all_pairs, data.non_matches_for(graph))
+    sampler = Sampler(graph, *shape, all_pairs, data.split.non_matches_for(graph))
     n_rows = sampler.n_rows / len(sampler)
     n_columns = n_rows if all_pairs else sampler.n_blocks / len(sampler)
     remedy = "Lower batch_size or n_negatives."

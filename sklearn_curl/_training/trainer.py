@@ -17,10 +17,10 @@ from .._torch.devices import to_device
 from .._torch.network import Network
 from .._torch.seeding import private_generator
 from .centres import CentreBatch, Centres
-from .data import TrainingData
+from .judge import Judge
 from .merging import Merge
 from .net import ContrastiveNet, Target
-from .parts import build_centres, build_objective, build_sampler, recipe_for
+from .parts import build_centres, build_objective, build_sampler, merge_groups, recipe_for
 from .sampler import Sampler
 from .schedule import Schedule
 from .validation import ValidationResult
@@ -43,7 +43,7 @@ class Trainer:
 
     def __init__(
         self,
-        data: TrainingData,
+        judge: Judge,
         hyper: Hyperparameters,
         network: Network,
         graph: SimilarityGraph,
@@ -51,7 +51,8 @@ class Trainer:
         callbacks: Sequence[Any] = (),
         first_epoch: int = 0,
     ) -> None:
-        self.data, self.hyper, self.network = data, hyper, network
+        self.data = data = judge.data
+        self.judge, self.hyper, self.network = judge, hyper, network
         self.runtime = runtime = data.runtime
         self.first_epoch, self.has_callbacks = first_epoch, bool(callbacks)
         self.graph, self.merges = graph, False
@@ -59,7 +60,7 @@ class Trainer:
         self.centres: Centres | None = None
         n_steps = len(build_sampler(data, hyper, graph))
         recipe = recipe_for(data, hyper)
-        guess = recipe.guess(data.view(hyper.text).features, graph.n_anchors)
+        guess = recipe.guess(data.features, graph.n_anchors)
         self.schedule = Schedule(hyper.max_epochs, n_steps, guess.patience, guess.slack)
         # These two judge the last weights that had not seen held-out rows.
         self.validation: ValidationResult | None = None
@@ -110,8 +111,8 @@ class Trainer:
         unjudged = self.has_callbacks or self.validation is None  # callbacks may load other weights
         if watch and not self.schedule.uses_held_out:
             if unjudged:
-                self.validation = self.data.judge(self.network, self.hyper)
-            self.blends = self.data.compare_blends(self.network, self.hyper)
+                self.validation = self.judge.validate(self.network, self.hyper)
+            self.blends = self.judge.blends(self.network)
 
     def _snapshot(self) -> dict[str, Any]:
         judged = {"validation": self.validation, "blends": self.blends}
@@ -144,7 +145,7 @@ class Trainer:
             if schedule.learning_until <= epoch:
                 net.module_.load_state_dict(schedule.best_weights)
                 self.validation = schedule.best
-            self.blends = self.data.compare_blends(self.network, self.hyper)
+            self.blends = self.judge.blends(self.network)
             schedule.cool_down(epoch + 1)
 
     def _unmerged_sampler(self) -> Sampler:
@@ -158,7 +159,7 @@ class Trainer:
         is_due = epoch % period == 0 and not schedule.uses_held_out
         if self.merges and epoch and (is_due or epoch == schedule.cool_from):
             with self.net.precision():
-                self.merged = self.data.merge(sampler.graph, self.network, self.hyper)
+                self.merged = merge_groups(self.data, sampler.graph, self.network)
             self.centres = build_centres(self.data, self.merged, sampler)
         if self.merged is None:
             return sampler
@@ -168,7 +169,7 @@ class Trainer:
         self, sampler: Sampler | Centres, seed: tuple[int, int], bar: tqdm
     ) -> Iterator[tuple[Any, Target]]:
         runtime = self.runtime
-        batches, augment = self.data.view(self.hyper.text).batches, self.data.augment(self.hyper)
+        batches, augment = self.data.batches, self.data.augment(self.hyper)
         for rows, structure in sampler.deal(*seed):
             own_rows, counts = runtime.processes.shard(rows, structure.sizes)
             self._n_rows = len(rows)
@@ -191,8 +192,8 @@ class Trainer:
         if schedule.uses_held_out:
             net.record(valid_loss=math.nan, valid_score=math.nan, chance_score=math.nan)
             return
-        sampler = build_sampler(self.data, self.hyper, self.data.validator(self.hyper).graph)
-        judged = self.data.judge(self.network, self.hyper, (net.criterion_, sampler))
+        sampler = build_sampler(self.data, self.hyper, self.judge.validator(self.hyper).graph)
+        judged = self.judge.validate(self.network, self.hyper, (net.criterion_, sampler))
         self.validation = judged
         net.record(
             valid_loss=judged.objective, valid_score=judged.score, chance_score=judged.chance_score
@@ -202,7 +203,7 @@ class Trainer:
             schedule.best_weights = _copied(net.module_.state_dict(), schedule.best_weights)
 
     def _check_finite(self) -> None:
-        batches = self.data.view(self.hyper.text).batches
+        batches = self.data.batches
         probe = self.network.embed(batches, np.arange(min(32, batches.features.shape[0])), False)
         sums = [parameter.detach().sum() for parameter in self.network.module.parameters()]
         if not torch.stack([probe.square().sum(), *sums]).isfinite().all():

@@ -10,13 +10,12 @@ import numpy as np
 from tqdm import tqdm
 
 from .._model.result import Hyperparameters
-from .._preprocessing.preprocessor import text_step_for
 from .._recipes.base import SHARP, Guess, Recipe
-from .._recipes.registry import input_for, named_by
 from .._utils.rules import is_auto
 from .data import TrainingData
 from .guesses import first_guess
-from .parts import build_network, build_sampler, judge_untrained, recipe_for
+from .judge import Judge
+from .parts import build_network, build_sampler, recipe_for
 from .schedule import LEAST_BITS
 from .trainer import Diverged, Trainer
 from .validation import ValidationResult
@@ -43,9 +42,9 @@ _SPARSE_WARMING_PENALTY = 0.1
 _RATE_PENALTY = 0.02
 
 
-def guess(data: TrainingData, text: str | None, recipe: Recipe) -> Hyperparameters:
-    features = data.view(text).features
-    return first_guess(data.parameters, recipe, features, data.supervision.graph, text)
+def guess(data: TrainingData, recipe: Recipe) -> Hyperparameters:
+    graph, text = data.supervision.graph, data.reading.text
+    return first_guess(data.parameters, recipe, data.features, graph, text)
 
 
 def is_tuned(data: TrainingData, hyper: Hyperparameters) -> bool:
@@ -54,34 +53,31 @@ def is_tuned(data: TrainingData, hyper: Hyperparameters) -> bool:
     tunable = [parameters.temperature, parameters.learning_rate]
     if not recipe_for(data, hyper).fixes_width:
         tunable.append(parameters.n_components)
-    return data.can_judge and any(map(is_auto, tunable)) and parameters.max_epochs != 0
+    return data.split.can_judge and any(map(is_auto, tunable)) and parameters.max_epochs != 0
 
 
-def tune(data: TrainingData) -> tuple[Hyperparameters, list[dict[str, Any]]]:
+def tune(judge: Judge) -> tuple[Hyperparameters, list[dict[str, Any]]]:
     """Return the settings for the final training, and a record of the trials."""
-    parameters, text = data.parameters, None
-    named = named_by(parameters.encoder)[0]
-    has_choice = is_auto(parameters.preprocessor) and is_auto(named.default_preprocessor())
-    if has_choice and not input_for(parameters.encoder).word_order:
-        text = text_step_for(data.supervision.rows, parameters.column_kinds)
-    hyper = guess(data, text, data.recipes(text)[0])
-    if is_auto(parameters.max_epochs) and not data.can_judge:  # nothing would stop it in time
+    data, parameters = judge.data, judge.data.parameters
+    hyper = guess(data, data.recipes[0])
+    if is_auto(parameters.max_epochs) and not data.split.can_judge:  # nothing would stop it in time
         hyper = replace(hyper, max_epochs=hyper.max_epochs // 3 + 1)
     if not is_tuned(data, hyper):
         return hyper, []
     with tqdm(desc="tuning", unit="trial", disable=not data.runtime.verbose) as bar:
-        search = _Search(data, hyper, bar)
+        search = _Search(judge, hyper, bar)
         return search.run(), search.records
 
 
 class _Search:
     """Changes one setting at a time, and keeps a change only if it wins by more than noise."""
 
-    def __init__(self, data: TrainingData, hyper: Hyperparameters, bar: tqdm) -> None:
-        self.data, self.bar = data, bar
+    def __init__(self, judge: Judge, hyper: Hyperparameters, bar: tqdm) -> None:
+        self.data = data = judge.data
+        self.judge, self.bar = judge, bar
         self.records: list[dict[str, Any]] = []
-        self.planned, self.features = hyper, data.view(hyper.text).features
-        graph = data.split[0]
+        self.planned, self.features = hyper, data.features
+        graph = data.split.train
         n_rows = _DEEP_TRIAL_ROWS if recipe_for(data, hyper).is_deep else _TRIAL_ROWS
         n_groups = max(
             len(graph) * n_rows // graph.n_anchors, 20, 1 + (data.parameters.n_negatives or 1)
@@ -113,15 +109,15 @@ class _Search:
 
     def _choose_encoder(self) -> None:
         """Try the other encoders, and their other starts if the first one wins."""
-        data, text = self.data, self.best.text
-        for recipe in data.recipes(text):
+        data = self.data
+        for recipe in data.recipes:
             for start in recipe.starts(self.features, data.parameters.encoder_params.get("start")):
-                planned = replace(guess(data, text, recipe), start=start)
+                planned = replace(guess(data, recipe), start=start)
                 if planned == self.planned:
                     continue
                 trial = self._shortened(planned)
                 if self._lead_of_start(trial) < -_HOPELESS_BITS:
-                    closed_form = judge_untrained(data, trial)
+                    closed_form = self.judge.untrained(trial)
                     self.records.append(record(replace(trial, max_epochs=0), closed_form))
                     break
                 if not self._accepts(trial):
@@ -132,7 +128,7 @@ class _Search:
         """By how many bits a closed-form start, untrained, beats the best trial. Else NaN."""
         if hyper.start != "spectral" or self.validation is None:
             return math.nan
-        return self.validation.loss - judge_untrained(self.data, hyper).loss
+        return self.validation.loss - self.judge.untrained(hyper).loss
 
     def _choose_rate(self) -> None:
         factors = np.array(_RATE_FACTORS)
@@ -168,7 +164,7 @@ class _Search:
         if is_auto(parameters.n_components) and (is_sparse or self._is_easy(self.validation)):
             hyper = replace(hyper, n_components=min(2 * hyper.n_components, most))
         if is_sparse and is_auto(parameters.augment):
-            finds_matches = self._is_easy(judge_untrained(self.data, hyper))
+            finds_matches = self._is_easy(self.judge.untrained(hyper))
             return replace(hyper, dropout=0.0) if finds_matches else hyper
         return hyper
 
@@ -215,8 +211,8 @@ class _Search:
         """Train and judge. A run that diverges has no validation."""
         network, validation = build_network(self.data, hyper), None
         try:
-            Trainer(self.data, hyper, network, self.graph).train()
-            validation = self.data.judge(network, hyper)
+            Trainer(self.judge, hyper, network, self.graph).train()
+            validation = self.judge.validate(network, hyper)
         except Diverged:
             pass
         self.records.append(record(replace(hyper, n_components=network.n_components), validation))

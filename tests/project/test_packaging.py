@@ -23,7 +23,7 @@ OPTIONAL = {"matplotlib", "pandas", "polars", "dask", "distributed", "skops", "t
 # Each part may import itself and the parts of earlier layers. Parts not named are at the bottom.
 LAYERS = [
     {"_data"},
-    {"_classification"},
+    {"_classification", "_cache"},
     {"_preprocessing", "metrics", "datasets", "encoders", "losses"},
     {"_model", "theory"},
     {"_torch", "_mean_classifier"},
@@ -111,13 +111,7 @@ def test_only_declared_dependencies_are_imported():
     extras = PROJECT["optional-dependencies"]
     declared = names_of(PROJECT["dependencies"] + extras["plot"] + extras["pretrained"])
     declared = {name.replace("-", "_") for name in declared}
-    allowed = declared | {
-        "sklearn",
-        "sklearn_curl",
-        "PIL",
-        "dateutil",
-        "filelock",
-    }  # torch requires filelock
+    allowed = declared | {"sklearn", "sklearn_curl", "PIL", "dateutil"}
     imported = {name.split(".")[0] for names in IMPORTS.values() for name in names}
     assert imported - set(sys.stdlib_module_names) - allowed == set()
 

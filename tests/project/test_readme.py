@@ -17,7 +17,7 @@ def test_the_examples_run_and_the_search_trains_six_times(tmp_path, monkeypatch,
         exec(code, names)
     assert float(capsys.readouterr().out) > 0.6
     assert names["search"].best_score_ > 0.85
-    assert len(list(Path("cache").rglob("*.pt"))) == 6
+    assert len(list(Path("cache").rglob("*.zip"))) == 6
 
 
 def test_links_lead_to_files_and_cover_the_guide():

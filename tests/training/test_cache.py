@@ -15,7 +15,7 @@ from skorch.callbacks import Callback, LRScheduler
 from torch import nn
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier, SimilarPairs
-from sklearn_curl._training.fingerprint import fingerprint
+from sklearn_curl._cache.keys import fingerprint
 from sklearn_curl.datasets import make_latent_classes
 from tests.models import rows
 
@@ -78,7 +78,7 @@ def test_those_who_come_during_a_training_wait_for_it(embedder):
 )
 def test_a_damaged_entry_is_trained_again(embedder, tmp_path, damage):
     expected = embedder().fit_transform(X, groups=groups)
-    (entry,) = tmp_path.rglob("*.pt")
+    (entry,) = tmp_path.rglob("*.zip")
     entry.write_bytes(damage(entry.read_bytes()))
     with pytest.warns(UserWarning, match=r"cache entry.*damaged"):
         embedder().fit(X, groups=groups)

@@ -43,12 +43,9 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
         monkeypatch.setenv(variable, str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
     quick(memory="~/cache", checkpoint="~/saved").fit(X, groups=groups)
-    assert {
-        path.parts[:2] for path in (p.relative_to(tmp_path) for p in tmp_path.rglob("*.pt"))
-    } == {
-        ("home", "cache"),
-        ("home", "saved"),
-    }
+    files = [path for path in tmp_path.rglob("*") if path.suffix in {".pt", ".zip"}]
+    folders = {path.relative_to(tmp_path).parts[:2] for path in files}
+    assert folders == {("home", "cache"), ("home", "saved")}
 
 
 @pytest.mark.skipif(sys.platform != "linux" or torch.get_num_threads() > 1, reason="forks")

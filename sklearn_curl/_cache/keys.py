@@ -6,12 +6,15 @@ import site
 import sys
 import sysconfig
 import types
+import warnings
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from joblib.hashing import NumpyHasher
+
+from .._data.rows import is_tensor
+from .._version import __version__
 
 _LIBRARY_FOLDERS = (
     sysconfig.get_path("stdlib"),
@@ -50,9 +53,22 @@ def _globals_read_by(code: types.CodeType) -> Iterator[str]:
             raise Unkeyable(f"{code.co_name} imports {step.argval}")
 
 
+def _is_torch_module(obj: Any) -> bool:
+    """torch is not imported: where nobody has, there is no such module."""
+    return isinstance(obj, getattr(sys.modules.get("torch.nn"), "Module", ()))
+
+
+def _tensor_content(tensor: Any) -> Any:
+    torch = sys.modules["torch"]
+    if torch.nn.parameter.is_lazy(tensor):
+        return type(tensor).__name__
+    values = tensor.detach().cpu().to_dense().contiguous().flatten().view(torch.uint8)
+    return str(tensor.dtype), tuple(tensor.shape), tensor.requires_grad, values.numpy()
+
+
 def _content(obj: Any) -> Any:
     """All that a module, a function or a class is made of, or can read."""
-    if isinstance(obj, torch.nn.Module):
+    if _is_torch_module(obj):
         return [type(obj), vars(obj)]
     name = [obj.__module__, obj.__qualname__] if _is_installed(obj.__module__) else obj.__qualname__
     if isinstance(obj, type):
@@ -77,12 +93,11 @@ class _Hasher(NumpyHasher):
         self._seen: dict[Any, int] = {}
 
     def save(self, obj: Any) -> None:
-        if torch.nn.parameter.is_lazy(obj) or isinstance(obj, weakref.ref):
+        if isinstance(obj, weakref.ref):
             obj = type(obj).__name__
-        elif isinstance(obj, torch.Tensor):
-            values = obj.detach().cpu().to_dense().contiguous().flatten().view(torch.uint8)
-            obj = (str(obj.dtype), tuple(obj.shape), obj.requires_grad, values.numpy())
-        elif isinstance(obj, type | types.FunctionType | torch.nn.Module):
+        elif is_tensor(obj):
+            obj = _tensor_content(obj)
+        elif isinstance(obj, type | types.FunctionType) or _is_torch_module(obj):
             is_new = obj not in self._seen  # definitions may refer to themselves
             number = self._seen.setdefault(obj, len(self._seen))
             obj = _content(obj) if is_new else number
@@ -121,3 +136,17 @@ def fingerprint(value: object) -> str:
         return _Hasher().hash(value)
     except RecursionError as error:
         raise Unkeyable("it refers to itself") from error
+
+
+def key_of(content: object) -> str | None:
+    """Name a result by all that decides it. Where that is not certain, warn and give None."""
+    try:
+        return fingerprint([__version__, content])
+    except Unkeyable as error:
+        warnings.warn(
+            "No cache or checkpoint is used, since they could not tell whether a parameter has "
+            f"changed: {error}. Keep files, locks and the like out of the encoder, loss, "
+            "preprocessor, augment and callbacks.",
+            stacklevel=2,
+        )
+        return None

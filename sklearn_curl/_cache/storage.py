@@ -1,4 +1,4 @@
-"""Checkpoints and the cache: files that are whole or absent, and named by what made them."""
+"""Files that are whole or absent, and named by what made them."""
 
 import os
 import pickle
@@ -8,41 +8,55 @@ import zlib
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Protocol, TypeVar
 
-import torch
-from filelock import FileLock  # a dependency of torch
 from joblib import Memory
 
-from .._version import __version__
-from .distributed import ProcessGroup
-from .fingerprint import Unkeyable, fingerprint
-
 Folder = str | os.PathLike[str]
+T = TypeVar("T")
 
 
-def key_of(content: object) -> str | None:
-    """Name a result by all that decides it. Where that is not certain, warn and give None."""
-    try:
-        return fingerprint([__version__, content])
-    except Unkeyable as error:
-        warnings.warn(
-            "No cache or checkpoint is used, since they could not tell whether a parameter has "
-            f"changed: {error}. Keep files, locks and the like out of the encoder, loss, "
-            "preprocessor, augment and callbacks.",
-            stacklevel=2,
-        )
-        return None
+class Processes(Protocol):
+    """Processes that do one job together. Only their leader touches files."""
+
+    @property
+    def leads(self) -> bool:
+        """Whether this one is the leader."""
+
+    def from_leader(self, compute: Callable[[], T]) -> T:
+        """Give all of them the value that the leader computes."""
 
 
-class _File:
-    """A dict in torch's archive, which has a checksum for each part. Use it as a lock."""
+class _Alone:
+    leads = True
 
-    def __init__(self, path: Path, parameter: str) -> None:
-        self.path, self.parameter, self.can_write = path, parameter, True
+    def from_leader(self, compute: Callable[[], T]) -> T:
+        return compute()
+
+
+class Archive:
+    """A dict in a zip file, which has a checksum for each part. Use it as a lock."""
+
+    parameter, what = "memory", "cache entry"  # for messages
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.can_write = path, True
         self._held = ExitStack()
 
+    def _dump(self, state: dict[str, Any], file: BinaryIO) -> None:
+        with (
+            zipfile.ZipFile(file, "w") as archive,
+            archive.open("state.pickle", "w", force_zip64=True) as part,
+        ):
+            pickle.dump(state, part, protocol=4)
+
+    def _load(self) -> dict[str, Any]:
+        with zipfile.ZipFile(self.path) as archive, archive.open("state.pickle") as part:
+            return pickle.load(part)
+
     def __enter__(self) -> None:
+        from filelock import FileLock  # which an installation for serving need not have
+
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._held.enter_context(FileLock(self.path.with_suffix(".lock")))
@@ -58,9 +72,9 @@ class _File:
         if not self.path.exists():
             return {}
         if _is_whole(self.path):
-            return torch.load(self.path, map_location="cpu", weights_only=False)
-        what = "checkpoint" if self.parameter == "checkpoint" else "cache entry"
-        warnings.warn(f"The {what} {self.path} is damaged; training starts anew.", stacklevel=2)
+            return self._load()
+        message = f"The {self.what} {self.path} is damaged; training starts anew."
+        warnings.warn(message, stacklevel=2)
         return {}
 
     def write(self, state: dict[str, Any]) -> None:
@@ -70,7 +84,7 @@ class _File:
         draft = self.path.with_suffix(".draft")
         try:
             with draft.open("wb") as file:
-                torch.save(state, file, pickle_protocol=4)
+                self._dump(state, file)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self.path)
@@ -89,7 +103,7 @@ class _File:
 
 
 def _is_whole(path: Path) -> bool:
-    """Check the sums in torch's archive, which torch.load does not."""
+    """Check the sums before anything is unpickled."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None
@@ -97,40 +111,19 @@ def _is_whole(path: Path) -> bool:
         return False
 
 
-class Checkpoint:
-    """The latest state of the fit with this key. With no folder or no key, nothing is kept."""
-
-    def __init__(self, folder: Folder | None, key: str | None, processes: ProcessGroup) -> None:
-        self.file, self.processes = None, processes
-        if folder is not None and key is not None:
-            self.file = _File(Path(folder).expanduser() / f"fit-{key}.pt", "checkpoint")
-
-    def load(self) -> dict[str, Any]:
-        return {} if self.file is None else self.processes.from_leader(self._read)
-
-    def _read(self) -> dict[str, Any]:
-        assert self.file is not None
-        with self.file:
-            return self.file.read()
-
-    def save(self, state: dict[str, Any]) -> None:
-        if self.file is not None and self.processes.leads:
-            with self.file:
-                self.file.write(state)
-
-
 def cached(
     memory: Memory | Folder | None,
     key: str | None,
-    processes: ProcessGroup,
-    compute: Callable[[], Any],
-) -> Any:
+    compute: Callable[[], T],
+    processes: Processes | None = None,
+) -> T:
     """Return what ``compute`` returned for this key, calling it if no process has yet."""
     if isinstance(memory, Memory):  # within its store, so that its clear() removes the entries
         memory = memory.store_backend and memory.store_backend.location
     if memory is None or key is None:
         return compute()
-    file = _File(Path(memory).expanduser() / "sklearn_curl" / f"{key}.pt", "memory")
+    processes = processes or _Alone()
+    file = Archive(Path(memory).expanduser() / "sklearn_curl" / f"{key}.zip")
     with ExitStack() as lock:  # others who need this entry wait for it
         entry = processes.from_leader(lambda: lock.enter_context(file) or file.read())
         if not entry:

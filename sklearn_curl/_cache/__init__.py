@@ -1,0 +1,1 @@
+"""The cache behind ``memory``: its keys and its files. It needs no torch."""
