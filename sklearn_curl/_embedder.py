@@ -19,7 +19,7 @@ from ._data.labels import check_weights
 from ._data.pairs import SimilarPairs
 from ._data.rows import Rows, as_rows
 from ._data.seen_rows import SeenRows
-from ._inference import embed, module_of
+from ._inference import embed, encode, module_of
 from ._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
 from ._model.format import Record, pack, unpack
 from ._model.result import FitResult
@@ -37,7 +37,10 @@ if TYPE_CHECKING:
     import torch
     from torch import nn
 
+    from ._preprocessing.features import Features
+    from ._preprocessing.preprocessor import Preprocessor
     from ._training.data import TrainingData
+    from ._training.entry import Training
 
 _HYPERPARAMETERS = ("temperature", "learning_rate", "batch_size", "max_epochs")
 _RECORDS = ("best_params", "trials", "history", "validation_score", "blends")
@@ -285,26 +288,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         ContrastiveEmbedder
             This estimator, fitted.
         """
-        with unchanged_on_error(self):
-            previous = vars(self).get("_fit") if self.warm_start else None
-            data = self._prepare(X, y, groups, pairs, previous, "fit")
-            self._keep(_training("fit").train(self, data, previous))
-            if self._fit.leaks:
-                warnings.warn(
-                    "The held-out pairs share rows with the training pairs, since equal rows or "
-                    "edges join most of the data into one component. That leak makes "
-                    "validation_score_ too high, and can hide harm. Score rows that you set aside "
-                    "yourself, or set validation_fraction=0.",
-                    stacklevel=2,
-                )
-            if not self._fit.found_signal:
-                warnings.warn(
-                    "Held-out rows found their partners no better than chance, so the encoder was "
-                    "left untrained. Check that the pairs or groups line up with the rows, give "
-                    "more of them, or raise max_epochs.",
-                    NothingLearnedWarning,
-                    stacklevel=2,
-                )
+        self._train(X, y, groups, pairs)
         return self
 
     def partial_fit(
@@ -424,6 +408,10 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         return self.n_components_
 
     @property
+    def _preprocessor(self) -> Preprocessor:
+        return self._fit.model.preprocessor
+
+    @property
     def _seen_rows(self) -> SeenRows:
         return self._fit.seen
 
@@ -436,6 +424,34 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         twin = bare.__sklearn_clone__()
         twin.callbacks = copy_callbacks(self.callbacks)
         return twin
+
+    def _train(self, X: Any, y: Any = None, groups: Any = None, pairs: Any = None) -> Training:
+        """Fit, and return what a caller needs to reuse the features or to repeat the training."""
+        with unchanged_on_error(self):
+            previous = vars(self).get("_fit") if self.warm_start else None
+            data = self._prepare(X, y, groups, pairs, previous, "fit")
+            self._keep(_training("fit").train(self, data, previous))
+            if self._fit.leaks:
+                warnings.warn(
+                    "The held-out pairs share rows with the training pairs, since equal rows or "
+                    "edges join most of the data into one component. That leak makes "
+                    "validation_score_ too high, and can hide harm. Score rows that you set aside "
+                    "yourself, or set validation_fraction=0.",
+                    stacklevel=3,
+                )
+            if not self._fit.found_signal:
+                warnings.warn(
+                    "Held-out rows found their partners no better than chance, so the encoder was "
+                    "left untrained. Check that the pairs or groups line up with the rows, give "
+                    "more of them, or raise max_epochs.",
+                    NothingLearnedWarning,
+                    stacklevel=3,
+                )
+        return _training("fit").Training(self, data)
+
+    def _embed_features(self, features: Features) -> np.ndarray:
+        """The learned embedding of what `_preprocessor` has read, without any kept input."""
+        return encode(self._fit.model, features, self.device)
 
     def _checked(self, rows: Rows) -> Rows:
         rows = self._fit.model.preprocessor.conform(rows)

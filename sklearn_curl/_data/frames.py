@@ -65,6 +65,13 @@ def take_rows(frame: Any, index: np.ndarray | slice) -> Any:
     return wrap(frame)[index].to_native()
 
 
+def like(frame: Any, columns: Sequence[list[Any]]) -> Any:
+    """A frame of the same library and names, with these cells."""
+    wrapped = wrap(frame)
+    cells = dict(zip(wrapped.columns, columns, strict=True))
+    return nw.from_dict(cells, backend=wrapped.implementation).to_native()
+
+
 def concatenate(top: Any, bottom: Any) -> Any:
     """Join two frames with the same names. A column whose types differ takes a common one."""
     parts = [part for part in (wrap(top), wrap(bottom)) if len(part)]

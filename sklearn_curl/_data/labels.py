@@ -62,13 +62,19 @@ def check_labels(y: ArrayLike, name: str) -> NDArray:
     return labels
 
 
+def is_unlabeled(cells: NDArray) -> NDArray:
+    """Mark missing values and blank strings."""
+    missing = is_missing(cells)
+    if cells.dtype.kind in "OUT":
+        missing |= np.array([isinstance(cell, str) and not cell.strip() for cell in cells], bool)
+    return missing
+
+
 def split_labels(y: Any, name: str = "y") -> tuple[NDArray, NDArray]:
-    """Say which rows have a label, and give those labels. A blank string is none."""
+    """Say which rows have a label, and give those labels."""
     y = as_column(y)
     y = column_or_1d(y, warn=True) if y.ndim != 1 else y
-    known = ~is_missing(y)
-    if y.dtype.kind in "OUT":
-        known &= [not isinstance(label, str) or bool(label.strip()) for label in y]
+    known = ~is_unlabeled(y)
     labels = y[known]
     if not len(labels):
         raise ValueError(f"{name} has no labels: all are missing. Label a few rows of each class.")

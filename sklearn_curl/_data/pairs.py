@@ -159,6 +159,12 @@ class SimilarPairs:
         """The same links between another form of the rows."""
         return self if rows is self._rows else self._of(rows, self._graph, self._non_matches)
 
+    def _with_links(self, graph: Groups | Edges, non_matches: NonMatches | None) -> Self:
+        """Other links between the same rows."""
+        pairs = self._of(self._rows, graph, non_matches)
+        vars(pairs)["_digests"] = self._digests
+        return pairs
+
     @cached_property
     def _digests(self) -> np.ndarray:
         return row_digests(self._rows)

@@ -11,6 +11,7 @@ from . import frames
 from .frames import is_frame
 
 Rows = Any  # an array, a CSR matrix, a DataFrame, or a Stacked of one of them
+Matrix = Any  # a 2-D float32 array, or a CSR array
 Kind = Literal["text", "vectors", "table", "images", "objects"]
 
 

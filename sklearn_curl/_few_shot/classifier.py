@@ -2,35 +2,45 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
-from functools import reduce
-from numbers import Integral
+from collections.abc import Mapping
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from joblib import Memory
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._classification.ranking import stack_chunks, top_k
-from .._data.ids import check_ids, codes_with_loners, id_codes
-from .._data.labels import check_weights, row_chunks, split_labels
+from .._classification.ranking import top_k
+from .._data.ids import check_ids, id_codes
+from .._data.labels import check_weights
 from .._data.pairs import SimilarPairs, as_pairs
+from .._data.pictures import are_pictures
 from .._data.rows import Rows, as_rows, take
 from .._embedder import ContrastiveEmbedder
 from .._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
-from .._model.format import Record, pack, unpack
+from .._model.format import Record
+from .._pretrained import Pretrained
 from .._training.supervision import check_like_pairs, how_to_pass
 from .._utils import rules
 from .._utils.warnings import NoSimilarityWarning
-from .branches import BranchBuilder
-from .fitting import Examples, fit_few_shot
-from .reading import read_views
+from . import saving
+from .abstaining import answer_or_abstain
+from .corpus import Corpus
+from .descriptions import Phrases
+from .explaining import explain
+from .learning import Learner
+from .model import FewShotModel, Labels, fit_model
+from .next_rows import next_rows
+from .report import micro_f1_terms
+from .targets import Targets, read_targets
+from .threads import Threads
+
+# Stands in the saved parameters of a distilled classifier for a transformer that taught it
+_TEACHER_NOT_SAVED = "<a transformer that was not saved>"
 
 
 def _is_embedder(value: object) -> bool:
@@ -45,6 +55,9 @@ _RULES = {
         rules.instance("a model's name or folder", str | os.PathLike),
         rules.TRANSFORMER,
     ],
+    "context": [rules.NONE, rules.one_of("before", "all")],
+    "distill": [rules.FLAG],
+    "descriptions": [rules.NONE, rules.instance("a dict from classes to phrases", Mapping)],
     "memory": rules.MEMORY,
     "random_state": rules.RANDOM_STATE,
     "verbose": rules.VERBOSE,
@@ -54,9 +67,10 @@ _RULES = {
 class FewShotClassifier(ClassifierMixin, LastingEstimator):
     """Classify from a few labels and many unlabeled rows that come in groups.
 
-    It learns an embedding from the groups, and keeps the input beside it. The labels then decide,
-    by cross-validation, how much each counts. So it gains where groups follow the classes, and
-    falls back on the input where they do not. Read more in :doc:`/guide/tickets`.
+    It learns an embedding from the groups, and keeps the input beside it. A teacher that sees whole
+    groups labels the unlabeled rows for a student, and trained heads take over as labels grow. The
+    labels decide, by cross-validation, how much each part counts. So it gains where groups follow
+    the classes, and falls back on the input where they do not. Read more in :doc:`/guide/tickets`.
 
     Parameters
     ----------
@@ -66,7 +80,17 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
     pretrained : str, path or transformer, default=None
         The name or folder of a model for :class:`Pretrained`, or any transformer that returns
         vectors. Its vectors are a second input, with an embedder of their own. For pictures they
-        are the only one.
+        are the only one. A model of text reads the text columns of a DataFrame.
+    context : {"before", "all"} or None, default=None
+        What ``groups`` does at prediction. None pools a group into one answer. "before" gives each
+        row its own answer, from itself and the earlier rows of its group in the order of ``X``.
+        "all" uses the later rows too. A row with no group is read alone.
+    distill : bool, default=False
+        With True, the pretrained model only teaches. The fitted classifier predicts from the raw
+        texts or tables, and its file needs neither that model nor torch.
+    descriptions : dict, default=None
+        A phrase, or a list of phrases, for each class or for some. Its keys are classes even with
+        no label, and ``y`` may be None. Without ``pretrained`` only their words can help.
     memory : str, path or joblib.Memory, default=None
         Caches the trainings and the pretrained vectors, so that a refit with other labels does
         neither again. With it, ``random_state=None`` stands for 0.
@@ -80,8 +104,18 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels. -1 is an ordinary class.
     report_ : list of dict
-        The ``name``, ``weight`` and cross-validated ``accuracy`` of each view, and last of their
-        blend. The views' weights sum to 1. Accuracies are NaN unless two classes have two labels.
+        The ``name``, ``weight`` and ``accuracy`` of each part, then of blends that lack one, and
+        last of the whole blend. Accuracies are from labels that no part of the fit had seen, and
+        ``low`` and ``high`` are a 90% interval that counts groups. With several labels a row they
+        are micro F1. They are NaN unless two classes have labels in two groups. The parts' weights
+        sum to 1.
+    held_out_ : Bunch
+        The labelled ``rows`` of ``X``, their ``labels``, and the ``probabilities`` that a fit
+        without each gave it, in its context if there is one. They are NaN where the report is.
+    embedders_ : dict
+        The fitted embedders, by what they read: "input" or "pretrained".
+    column_kinds_ : dict
+        How each column of a DataFrame was read. Empty for other input.
     n_features_in_ : int
         The number of columns seen in `fit`. Not set for text.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -104,7 +138,8 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
     __metadata_request__predict: ClassVar = {"groups": True}
     __metadata_request__predict_proba: ClassVar = {"groups": True}
     __metadata_request__decision_function: ClassVar = {"groups": True}
-    _fit_attributes = ("classes_", "report_", "_blend")
+    __metadata_request__score: ClassVar = {"groups": False, "context_groups": "groups"}
+    _fit_attributes = ("_model", "classes_", "report_", "held_out_", "embedders_", "column_kinds_")
     _takes_missing_labels = True
 
     def __init__(
@@ -112,30 +147,36 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         embedder: ContrastiveEmbedder | FrozenEstimator | None = None,
         *,
         pretrained: Any = None,
+        context: str | None = None,
+        distill: bool = False,
+        descriptions: Mapping[Any, Any] | None = None,
         memory: str | os.PathLike[str] | Memory | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
         self.embedder = embedder
         self.pretrained = pretrained
+        self.context = context
+        self.distill = distill
+        self.descriptions = descriptions
         self.memory = memory
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(
-        self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None, pairs: Any = None
-    ) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: ArrayLike | None = None, pairs: Any = None) -> Self:
         """Learn from the groups, and then from the labels. A fit that fails changes nothing.
 
         Parameters
         ----------
         X : array-like, sparse matrix, DataFrame or list, of length n_samples
             Any rows that :class:`ContrastiveEmbedder` reads.
-        y : array-like of shape (n_samples,)
-            Their classes. None, NaN, ``pd.NA`` or a blank string marks a row with no label.
+        y : array-like of shape (n_samples,) or (n_samples, n_classes), or None
+            Their classes. None, NaN, ``pd.NA`` or a blank string marks a row with no label. For
+            several labels a row, give lists or sets, where an empty one is "none of them", or a
+            0/1 matrix, where an unlabeled row is NaN.
         groups : array-like of shape (n_samples,), default=None
             Rows of ``X`` with the same id belong together. Beside ``pairs``, the ids only keep
-            rows together in the folds.
+            rows together in the folds, and give the labelled rows their context.
         pairs : SimilarPairs or tuple (left, right), default=None
             Unlabeled data to learn from instead of ``X``.
 
@@ -144,18 +185,13 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         FewShotClassifier
             This estimator, fitted.
         """
-        for name, allowed in _RULES.items():
-            rules.check(name, getattr(self, name), allowed)
-        if y is None:
-            raise ValueError("FewShotClassifier requires y to be passed, but the target y is None.")
         rows = as_rows(X)
-        known, labels = _labels_of(rows, y)
-        classes, codes = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"y has 1 class, {classes.item()!r}. Label rows of at least two.")
-        places = np.flatnonzero(known)
-        ids = np.full(len(known), -1) if groups is None else id_codes(check_ids(groups, len(known)))
-        examples = Examples(take(rows, places), codes, ids[places], places)
+        self._check_parameters(rows)
+        phrases = Phrases.of(self.descriptions) if self.descriptions else None
+        targets = _targets(y, rows.shape[0], phrases)
+        ids = np.full(rows.shape[0], -1)
+        if groups is not None:
+            ids = id_codes(check_ids(groups, len(ids)))
 
         with unchanged_on_error(self):
             forget_fit(self)
@@ -163,14 +199,18 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
             if pairs is not None:
                 pairs = as_pairs(pairs)
                 check_like_pairs(rows, pairs._rows)
-                rows, examples.places = pairs._rows, None
-            elif groups is not None:
-                pairs = SimilarPairs.from_groups(rows, groups)
-            builder = BranchBuilder(self.embedder, self.memory, self._seed(), self.verbose)
-            self._blend, self.report_ = fit_few_shot(
-                examples, rows, pairs, self.pretrained, builder
-            )
-            self.classes_ = classes
+                has_own_context = self.context is not None and groups is not None
+                corpus = Corpus.of_pairs(
+                    rows, ids if has_own_context else None, targets.rows, pairs
+                )
+            else:
+                pairs = None if groups is None else SimilarPairs.from_groups(rows, groups)
+                corpus = Corpus.of_rows(rows, ids, targets.rows, is_paired=pairs is not None)
+            seed = self._seed()
+            learner = Learner(self.embedder, self.pretrained, self.memory, seed, self.verbose)
+            labels = Labels(targets, corpus.labelled, ids[targets.rows], phrases)
+            learning = learner.learn(corpus, pairs)
+            self._keep(fit_model(learning, labels, self.context, self.distill, seed, self.verbose))
             if pairs is None and not isinstance(self.embedder, FrozenEstimator):
                 warnings.warn(
                     "Nothing says which rows belong together, so they are classified by the input "
@@ -188,15 +228,19 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         X : array-like, sparse matrix, DataFrame or list, of length n_samples
             Rows of the kind seen in `fit`.
         groups : array-like of shape (n_samples,), default=None
-            Rows with the same id are pooled, and get the same answer.
+            The rows' groups, which are pooled or read as ``context`` says.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes) or (n_samples,)
             Log odds, but for a constant. With two classes, the second's minus the first's.
+            With several labels a row, a class is predicted where its score is above 0.
         """
-        scores = self._answer(X, groups, lambda scores: scores)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        rows, threads = self._read(X, groups)
+        blend = self._model.blend
+        scores = blend.answer(rows, threads, blend.margins, lambda scores, _: scores)
+        is_binary = len(self.classes_) == 2 and not blend.is_multilabel
+        return scores[:, 1] - scores[:, 0] if is_binary else scores
 
     def predict(self, X: Any, *, groups: ArrayLike | None = None) -> np.ndarray:
         """Give the class with the best score.
@@ -206,34 +250,37 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         X : array-like, sparse matrix, DataFrame or list, of length n_samples
             Rows of the kind seen in `fit`.
         groups : array-like of shape (n_samples,), default=None
-            Rows with the same id are pooled, and get the same answer.
+            The rows' groups, which are pooled or read as ``context`` says.
 
         Returns
         -------
-        ndarray of shape (n_samples,)
-            The labels.
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            The labels or, with several a row, a 0/1 matrix in the order of `classes_`.
         """
-        return self._answer(X, groups, lambda scores: self.classes_[scores.argmax(axis=1)])
+        return self._predict(*self._read(X, groups))
 
     def predict_proba(self, X: Any, *, groups: ArrayLike | None = None) -> np.ndarray:
         """Give the probability of each class.
 
-        They are calibrated on the held-out labels, for single rows. For a pooled group they are
-        cautious, and with one label a class they are a guess.
+        They are calibrated on the held-out labels: for single rows, in context and for pooled
+        groups. With one label a class they are a guess. With several labels a row, each class has
+        a probability of its own.
 
         Parameters
         ----------
         X : array-like, sparse matrix, DataFrame or list, of length n_samples
             Rows of the kind seen in `fit`.
         groups : array-like of shape (n_samples,), default=None
-            Rows with the same id are pooled, and get the same answer.
+            The rows' groups, which are pooled or read as ``context`` says.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._answer(X, groups, lambda scores: softmax(scores, axis=1))
+        rows, threads = self._read(X, groups)
+        blend = self._model.blend
+        return blend.answer(rows, threads, blend.log_odds, blend.probabilities)
 
     def predict_top_k(self, X: Any, k: int, *, groups: ArrayLike | None = None) -> np.ndarray:
         """Give the `k` classes with the best scores.
@@ -245,16 +292,51 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         k : int
             How many classes to give, at most ``len(classes_)``.
         groups : array-like of shape (n_samples,), default=None
-            Rows with the same id are pooled, and get the same answer.
+            The rows' groups, which are pooled or read as ``context`` says.
 
         Returns
         -------
         ndarray of shape (n_samples, k)
             Best first.
         """
-        check_is_fitted(self)
+        rows, threads = self._read(X, groups)
         check_scalar(k, "k", Integral, min_val=1, max_val=len(self.classes_))
-        return self._answer(X, groups, lambda scores: self.classes_[top_k(scores, k)])
+        blend = self._model.blend
+        return blend.answer(rows, threads, blend.log_odds, lambda s, _: self.classes_[top_k(s, k)])
+
+    def predict_or_abstain(
+        self, X: Any, precision: float, *, groups: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Answer only the surest rows, so that the answers keep a precision.
+
+        The threshold comes from the held-out labels, and errs on the safe side. It holds for rows
+        that are drawn like the labelled ones, so label some at random. Empty rows get no answer,
+        and rows that are far from every class count as unsure.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list, of length n_samples
+            Rows of the kind seen in `fit`.
+        precision : float
+            The share of the answers that should be right, between 0 and 1. If the labels cannot
+            show it, no row is answered, and a warning says about how many it takes.
+        groups : array-like of shape (n_samples,), default=None
+            The rows' groups, which are pooled or read as ``context`` says.
+
+        Returns
+        -------
+        ndarray of object, of shape (n_samples,)
+            A label, or None. With several labels a row, an answer is a list, and it counts as
+            right only if all of it is.
+        """
+        rows, threads = self._read(X, groups)
+        check_scalar(
+            precision, "precision", Real, min_val=0, max_val=1, include_boundaries="neither"
+        )
+        model = self._model
+        return answer_or_abstain(
+            model.blend, model.outcomes, model.classes, rows, threads, precision
+        )
 
     def score_samples(self, X: Any, *, groups: ArrayLike | None = None) -> np.ndarray:
         """Give the cosine to the nearest class, averaged over the views by their weights.
@@ -266,38 +348,152 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         X : array-like, sparse matrix, DataFrame or list, of length n_samples
             Rows of the kind seen in `fit`.
         groups : array-like of shape (n_samples,), default=None
-            Rows with the same id are pooled, and get the same answer.
+            The rows' groups, which are pooled or read as ``context`` says.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             Between -1 and 1.
         """
-        return self._answer(
-            X, groups, lambda cosines: cosines.max(axis=1).clip(-1, 1), self._cosines
-        )
+        rows, threads = self._read(X, groups)
+        blend = self._model.blend
+        return blend.answer(rows, threads, blend.cosines, lambda c, _: c.max(axis=1).clip(-1, 1))
 
-    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy on the rows that have a label.
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        context_groups: ArrayLike | None = None,
+    ) -> float:
+        """Return the accuracy on the rows that have a label. With several a row, it is micro F1.
 
         Parameters
         ----------
         X : array-like, sparse matrix, DataFrame or list, of length n_samples
             Rows of the kind seen in `fit`.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_classes)
             Their classes, which may be missing as in `fit`.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
+        groups : array-like of shape (n_samples,), default=None
+            The rows' groups, which are pooled or read as ``context`` says.
+        context_groups : array-like of shape (n_samples,), default=None
+            Groups that count only if ``context`` is set. Metadata routing sends a search's
+            ``groups`` here, so that a classifier with no context is scored on single rows.
 
         Returns
         -------
         float
             Between 0 and 1.
         """
-        rows = as_rows(X)
-        known, labels = _labels_of(rows, y)
-        weights = check_weights(sample_weight, len(known))[known]
-        return super().score(take(rows, np.flatnonzero(known)), labels, weights)
+        if groups is None and self._reads_context:
+            groups = context_groups
+        rows, threads = self._read(X, groups)
+        targets = read_targets(y, rows.shape[0])
+        weights = check_weights(sample_weight, rows.shape[0])[targets.rows]
+        if threads is None:
+            predicted = self._predict(take(rows, targets.rows), None)
+        else:
+            predicted = self._predict(rows, threads)[targets.rows]
+        hits, totals = micro_f1_terms(*targets.beside(predicted, self.classes_))
+        return float(weights @ hits / (weights @ totals)) if weights @ totals else 1.0
+
+    def explain(
+        self, X: Any, n: int = 5, *, groups: ArrayLike | None = None
+    ) -> list[list[tuple[Any, float]]]:
+        """Name the words or columns that count most for each row's best class.
+
+        Each is deleted in turn, from the whole group if there is one, so the work is that of a
+        prediction for every word. A text column is explained by its words. Any other is left empty
+        or, if all columns are numbers, set to its mean.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list, of length n_samples
+            Texts, records or vectors of the kind seen in `fit`.
+        n : int, default=5
+            How many to name at most. What speaks against the class is not named.
+        groups : array-like of shape (n_samples,), default=None
+            The rows' groups, which are pooled or read as ``context`` says.
+
+        Returns
+        -------
+        list of list of tuple
+            For each row, ``(name, effect)`` with the largest first. The effect is how far the
+            class's log odds fall without it. The columns of an array are named by number.
+        """
+        rows, threads = self._read(X, groups)
+        check_scalar(n, "n", Integral, min_val=1)
+        return explain(self._model.blend, rows, threads, n, self._model.typical)
+
+    def suggest_rows(
+        self, X: Any, n: int, *, groups: ArrayLike | None = None, exclude: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Choose the rows to label next. Nothing is trained.
+
+        They stand for different parts of the data, most of all for those where the classifier is
+        unsure or that are far from every label. So they find classes that have no label yet.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, DataFrame or list, of length n_samples
+            Rows of the kind seen in `fit`.
+        n : int
+            How many rows to choose.
+        groups : array-like of shape (n_samples,), default=None
+            At most one row of each group is chosen, and none of a group that has a label.
+        exclude : array-like of int, or of bool with shape (n_samples,), default=None
+            The rows that have a label already. None stands for those that had one in `fit`, and
+            their copies.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Distinct row numbers, the most useful first.
+        """
+        rows, threads = self._read(X, groups)
+        check_scalar(n, "n", Integral, min_val=1)
+        return next_rows(self._model, rows, threads, n, exclude, self._seed())
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. ``embedder__*`` applies to a default embedder if there is none.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values.
+
+        Returns
+        -------
+        FewShotClassifier
+            This estimator.
+        """
+        is_nested = any(name.startswith("embedder__") for name in params)
+        if is_nested and params.get("embedder", self.embedder) is None:
+            params["embedder"] = ContrastiveEmbedder()
+        return super().set_params(**params)
+
+    @property
+    def _reads_context(self) -> bool:
+        check_is_fitted(self)
+        return self._model.blend.context is not None
+
+    def _check_parameters(self, rows: Rows) -> None:
+        for name, allowed in _RULES.items():
+            rules.check(name, getattr(self, name), allowed)
+        if isinstance(self.pretrained, str) and self.pretrained == _TEACHER_NOT_SAVED:
+            raise ValueError(
+                "This classifier was distilled, and saved without the transformer that taught it. "
+                "To fit it again, set pretrained."
+            )
+        if self.distill and self.pretrained is not None and are_pictures(rows):
+            raise ValueError(
+                "distill=True is for texts and tables: a linear student cannot learn from pixels "
+                "what a pretrained model sees. Set distill=False."
+            )
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -306,59 +502,67 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
             return 0  # only a repeatable fit can be cached
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _scores(self, rows: Rows) -> np.ndarray:
-        total = self._blend.intercepts
-        for fitted, X in read_views(self._blend, rows):
-            total = total + fitted.weight * fitted.scores(X)
-        return total
-
-    def _cosines(self, rows: Rows) -> np.ndarray:
-        shares = {entry["name"]: entry["weight"] for entry in self.report_}
-        views = read_views(self._blend, rows)
-        return reduce(np.add, (shares[fitted.view.name] * fitted.cosines(X) for fitted, X in views))
-
-    def _answer(
-        self,
-        X: Any,
-        groups: ArrayLike | None,
-        finish: Callable[[np.ndarray], np.ndarray],
-        scores_of: Callable[[Rows], np.ndarray] | None = None,
-    ) -> np.ndarray:
-        """Score a chunk of rows at a time, average over each group, and ``finish`` the scores."""
-        check_is_fitted(self)
-        rows = self._blend.conform(as_rows(X))
+    def _read(self, X: Any, groups: ArrayLike | None) -> tuple[Rows, Threads | None]:
+        if self._reads_context and groups is None:
+            warnings.warn(
+                f"The classifier was fitted with context={self._model.blend.context!r}, but no "
+                "groups came, so each row is read alone. Pass groups=, with None for a row that "
+                "has none. A Pipeline or a search hands them on only with metadata routing on.",
+                stacklevel=3,
+            )
+        rows = self._model.blend.sources.input_reader.conform(as_rows(X))
         check_columns(self, rows, reset=False)
-        n_rows, scores_of = rows.shape[0], scores_of or self._scores
+        return rows, None if groups is None else Threads(id_codes(check_ids(groups, rows.shape[0])))
 
-        def chunks() -> Iterator[tuple[slice, np.ndarray]]:
-            for chunk in row_chunks(n_rows, len(self.classes_)):
-                yield chunk, scores_of(take(rows, chunk))
+    def _predict(self, rows: Rows, threads: Threads | None) -> np.ndarray:
+        blend = self._model.blend
 
-        if groups is None:
-            return stack_chunks((finish(scores) for _, scores in chunks()), n_rows)
-        codes = codes_with_loners(check_ids(groups, n_rows))
-        shares = sparse.csc_array((1 / np.bincount(codes)[codes], (codes, np.arange(n_rows))))
-        pooled = reduce(np.add, (shares[:, chunk] @ scores for chunk, scores in chunks()))
-        return finish(pooled)[codes]
+        def decide(margins: np.ndarray, _: np.ndarray) -> np.ndarray:
+            if blend.is_multilabel:
+                return blend.task.decide(margins).astype(int)
+            return self.classes_[margins.argmax(axis=1)]
+
+        return blend.answer(rows, threads, blend.margins, decide)
+
+    def _keep(self, model: FewShotModel) -> None:
+        self._model = model
+        self.classes_, self.report_, self.held_out_ = model.classes, model.report, model.held_out
+        self.embedders_ = dict(model.blend.sources.embedders)
+        self.column_kinds_ = model.blend.sources.input_reader.column_kinds
 
     def _save_fit(self) -> Record:
-        return {"classes": self.classes_, "report": self.report_, "blend": pack(self._blend)}
+        return saving.save(self._model)
 
     def _load_fit(self, record: Record) -> None:
-        self.classes_, self.report_ = record["classes"], record["report"]
-        self._blend = unpack(record["blend"])
+        self._keep(saving.load(record))
+
+    def __getstate__(self) -> Record:
+        state = super().__getstate__()
+        is_only_a_name = isinstance(self.pretrained, str | os.PathLike | Pretrained | None)
+        if self.distill and state["fitted"] is not None and not is_only_a_name:
+            state["parameters"]["pretrained"] = _TEACHER_NOT_SAVED
+        return state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.classifier_tags.multi_label = True
+        tags.target_tags.required = not self.descriptions
         return tags
 
 
-def _labels_of(rows: Rows, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    known, labels = split_labels(y)
-    if len(known) != rows.shape[0]:
+def _targets(y: Any, n_rows: int, phrases: Phrases | None) -> Targets:
+    if y is None and phrases is None:
         raise ValueError(
-            f"X has {rows.shape[0]} rows and y has {len(known)}: inconsistent numbers of samples. "
-            "Give each row a label, or None if it has none."
+            "FewShotClassifier requires y to be passed, but the target y is None. To start with no "
+            "label, give descriptions of the classes."
         )
-    return known, labels
+    targets = read_targets(y, n_rows, may_be_empty=phrases is not None)
+    if phrases is not None:
+        phrases.warn_if_misspelled(targets.classes)
+        targets = targets.with_classes(phrases.owners)
+    if not len(targets.classes):
+        raise ValueError("y has no class: all its lists are empty. Label a few rows of each class.")
+    if len(targets.classes) == 1 and not targets.is_multilabel:
+        raise ValueError(f"y has 1 class, {targets.classes.item()!r}. Label rows of at least two.")
+    return targets

@@ -1,150 +1,171 @@
-"""A whole fit of the few-shot classifier."""
+"""Fitting the scorers to the labels: first in folds, which weigh them, and then for good."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 import numpy as np
 from scipy import sparse
 
-from .._classification.blending import Candidate, Labelled, fit_blend
-from .._classification.views import MAX_WHITENED, Matrix, View, within_groups
-from .._data.graph import components_of, membership_of
-from .._data.hashing import row_digests
-from .._data.ids import one_hot
-from .._data.pairs import SimilarPairs
-from .._data.rows import Rows, take, unit_length
-from .._model.blend import Blend, Branch
+from .._data.rows import spread_sample
 from .._utils.progress import progress
-from .branches import BranchBuilder
-from .reading import INPUT, PRETRAINED, read_branch
+from .blend import Blend
+from .folds import Fold
+from .heads import Head, Scores
+from .scorers import Scorer, Setting
+from .scorers.base import Lesson, Material
+from .scorers.means import ClassMeans
+from .sources import Batch
+from .stacking import Evidence, Stack, by_prior
+from .threads import CONTEXTS
 
-# What decides with one label a class. It favours the input, which is what a user would fall back
-# on, and gives nothing to the views that can be far worse.
-_PRIOR = {INPUT: 1.0, PRETRAINED: 3.0}
-_LEARNED_PRIOR = 0.5
-_LEARNED = {INPUT: "learned", PRETRAINED: "learned on pretrained"}
-# One round suits groups that follow the classes loosely, and more suit those that follow them well.
-_ROUNDS = {"refined once": 1, "refined": 4}
-_SAMPLE_ROWS = 20_000  # read at once, and enough to see what groups share
-
-
-@dataclass
-class Examples:
-    """The labelled rows. ``places`` has their numbers among the unlabeled ones, where known."""
-
-    rows: Rows
-    y: np.ndarray
-    group_codes: np.ndarray  # from the user's ids; -1 for none
-    places: np.ndarray | None
-
-
-def fit_few_shot(
-    examples: Examples,
-    rows: Rows,
-    pairs: SimilarPairs | None,
-    pretrained: Any,
-    builder: BranchBuilder,
-) -> tuple[Blend, list[dict[str, Any]]]:
-    """Learn from all ``rows`` and their ``pairs``, and then weigh the views on the examples."""
-    places, share_seen = examples.places, 1.0
-    if places is None:
-        assert pairs is not None
-        places, share_seen = _find(examples.rows, pairs._digests)
-    sources, own = {INPUT: rows}, {INPUT: examples.rows}
-    if pretrained is not None:
-        pretrained = builder.fit_pretrained(pretrained, rows)
-        sources[PRETRAINED] = vectors = builder.vectors(pretrained, rows)
-        all_found = places.min() >= 0
-        own[PRETRAINED] = vectors[places] if all_found else builder.vectors(pretrained, own[INPUT])
-    branches, device = builder.fit(sources, pairs), str(builder.template.device)
-
-    n_rows = rows.shape[0]
-    membership = sparse.csr_array((0, n_rows), dtype=np.float32)
-    if pairs is not None:
-        membership = membership_of(pairs._graph, np.arange(n_rows))
-    candidates: list[Candidate] = []
-    for name, branch in branches.items():
-        unlabeled = _Unlabeled(branch, sources[name], membership, device, builder.verbose)
-        candidates += _candidates(name, unlabeled, own[name])
-
-    in_groups = one_hot(places, n_rows) @ membership.T
-    together = components_of(sparse.hstack([in_groups, one_hot(examples.group_codes)]))
-    labelled = Labelled(examples.y, together, in_groups.tocsr(), share_seen * (pairs is not None))
-    rng = np.random.RandomState(builder.seed)
-    views, intercepts, report = fit_blend(candidates, labelled, rng, builder.verbose)
-    named = {fitted.view.name: fitted for fitted in views}
-    return Blend(pretrained, branches, named, intercepts, device), report
-
-
-def _find(wanted: Rows, among: np.ndarray) -> tuple[np.ndarray, float]:
-    """Give the place of each row that occurs just once, or -1, and the share that occurs at all."""
-    digests, first, counts = np.unique(among, return_index=True, return_counts=True)
-    sought = row_digests(wanted)
-    position = np.searchsorted(digests[:-1], sought)
-    found = digests[position] == sought
-    return np.where(found & (counts[position] == 1), first[position], -1), float(found.mean())
+_MOST_JUDGED = 4000  # labels; more would not change the weights
+_MOST_SCORES = 2**23  # of a scorer, for all judged rows and classes
+_TEACHER_SHARPNESS = 2.0  # times its log odds
 
 
 @dataclass
-class _Unlabeled:
-    """The unlabeled groups, as one branch reads them."""
+class Trial:
+    """A fold, with the heads that were fitted without it.
 
-    branch: Branch
-    rows: Rows
-    membership: sparse.csr_array
-    device: str
+    ``batch`` has the groups of its held-out rows, and those are at the ``places``. The first
+    ``n_judged`` of them weigh the scorers.
+    """
+
+    fold: Fold
+    lesson: Lesson
+    batch: Batch
+    places: np.ndarray
+    n_judged: int
+    heads: dict[str, Head] = field(default_factory=dict)
+
+
+@dataclass
+class Fitting:
+    """``Y`` has the classes of the materials' labelled rows. Those after ``n_true`` are seeds."""
+
+    setting: Setting
+    scorers: list[Scorer]
+    whole: Material
+    halves: list[Material]
+    Y: sparse.csr_array
+    n_true: int
     verbose: int
-
-    def read(self, groups: Any, learned: bool) -> tuple[sparse.csr_array, Matrix]:
-        """Return the membership of these groups among their own rows, and those rows."""
-        part = self.membership[groups]
-        members = np.unique(part.indices)
-        forms = read_branch(self.branch, take(self.rows, members), [learned], self.device)
-        return part[:, members], forms[learned]
+    trials: list[Trial] = field(default_factory=list, init=False)
+    evidence: Evidence | None = field(default=None, init=False)
 
     @property
-    def n_at_once(self) -> int:
-        return max(2, _SAMPLE_ROWS * self.membership.shape[0] // self.membership.nnz)
+    def teachers(self) -> list[Scorer]:
+        return [scorer for scorer in self.scorers if not scorer.is_taught]
 
-    def sample(self) -> tuple[sparse.csr_array, Matrix]:
-        order = np.random.default_rng(0).permutation(self.membership.shape[0])
-        return self.read(np.sort(order[: self.n_at_once]), learned=False)
+    def served(self, context: str | None) -> list[Scorer]:
+        """The scorers that a prediction may use."""
+        allowed = CONTEXTS[: CONTEXTS.index(context) + 1]
+        scorers = [scorer for scorer in self.scorers if scorer.context in allowed]
+        return [s for s in scorers if not (self.setting.distill and s.needs_pretrained)]
 
-    def learned_means(self) -> np.ndarray:
-        starts = range(0, self.membership.shape[0], self.n_at_once)
-        parts = (
-            self.read(slice(start, start + self.n_at_once), learned=True)
-            for start in progress(starts, self.verbose, "means of the groups")
+    def cross_validate(self, folds: Sequence[Fold], rng: np.random.RandomState) -> None:
+        """Score every scorer on labels that it has not seen, if there are enough for that."""
+        room = np.clip(_MOST_SCORES // self.Y.shape[1], 1000, _MOST_JUDGED) / max(1, self.n_true)
+        folds = [replace(fold, held=rng.permutation(fold.held)) for fold in folds]
+        self.trials = [self._trial(fold, int(np.ceil(room * len(fold.held)))) for fold in folds]
+        if not self.trials or not (evidence := self._no_scores_yet()).can_weigh():
+            self.trials = []
+            return
+        self.evidence = evidence
+        self._try(self.teachers, None, "folds of the labels")
+        students = [s for s in self.served(self.setting.context) if s.is_taught]
+        if students:
+            self._try(students, evidence.stacks_by_fold(self.teachers), "folds of the student")
+
+    def final_blend(self) -> Blend:
+        lesson = self._lesson(self.whole, np.zeros(self.n_true, bool))
+        heads = {scorer.name: scorer.fit(lesson) for scorer in self.teachers}
+        sample = self._sample()
+
+        def weigh(scorers: Sequence[Scorer]) -> Stack:
+            if self.evidence is None:
+                return by_prior(scorers, Scores(sample, heads), self.setting.task)
+            return self.evidence.stack(scorers)
+
+        if students := [s for s in self.served(self.setting.context) if s.is_taught]:
+            lesson.taught = self._teach(lesson, heads, weigh(self.teachers))
+            heads |= {scorer.name: scorer.fit(lesson) for scorer in students}
+        return self._blend(heads, weigh)
+
+    def held_out_blends(self) -> Iterator[tuple[Trial, Blend]]:
+        """For each fold, a blend that its rows had no part in."""
+        for number, trial in enumerate(self.trials):
+
+            def weigh(scorers: Sequence[Scorer], number: int = number) -> Stack:
+                assert self.evidence is not None
+                return self.evidence.stacks_by_fold(scorers)[number]
+
+            yield trial, self._blend(trial.heads, weigh)
+
+    def _blend(self, heads: dict[str, Head], weigh: Callable[[Sequence[Scorer]], Stack]) -> Blend:
+        context, sources = self.setting.context, self.whole.corpus.sources
+        if self.setting.distill:
+            sources = sources.without_pretrained()
+        alone = self.served(None)
+        return Blend(
+            sources,
+            heads,
+            weigh(alone),
+            None if context is None else weigh(self.served(context)),
+            context,
+            weigh([scorer for scorer in alone if isinstance(scorer, ClassMeans)]).shares,
+            is_multilabel=self.setting.task.is_multilabel,
         )
-        return np.concatenate([unit_length(part @ unit_length(Z)) for part, Z in parts])
 
+    def _lesson(self, material: Material, hidden: np.ndarray) -> Lesson:
+        used = np.setdiff1d(np.arange(self.Y.shape[0]), np.flatnonzero(hidden))
+        is_visible = np.ones(len(material.corpus.threads), bool)
+        return Lesson(material, self.setting.task, used, self.Y[used], is_visible)
 
-def _candidates(name: str, unlabeled: _Unlabeled, examples: Rows) -> Iterator[Candidate]:
-    """Yield the views of one branch."""
-    branch, has_groups = unlabeled.branch, unlabeled.membership.nnz > 0
-    wanted = [False] if branch.model is None else [False, True]
-    forms = read_branch(branch, examples, wanted, unlabeled.device)
+    def _trial(self, fold: Fold, n_judged: int) -> Trial:
+        material = self.halves[fold.half]
+        lesson, held = self._lesson(material, fold.hidden), material.labelled[fold.held]
+        rows = material.corpus.threads.with_mates(held)
+        lesson.is_visible[rows] = False
+        batch, places = material.corpus.subset(rows), np.searchsorted(rows, held)
+        return Trial(fold, lesson, batch, places, min(n_judged, len(held)))
 
-    def candidate(view: View, prior: float = 0, means: np.ndarray | None = None) -> Candidate:
-        return Candidate(view, view.project(forms[view.learned]), prior, means)
+    def _no_scores_yet(self) -> Evidence:
+        Ys = [self.Y[trial.fold.held[: trial.n_judged]].toarray() > 0 for trial in self.trials]
+        is_fair = [
+            ~Y[:, trial.lesson.Y.sum(axis=0) == 0].any(axis=1) | self.setting.task.is_multilabel
+            for Y, trial in zip(Ys, self.trials, strict=True)
+        ]
+        folds = np.repeat(np.arange(len(Ys)), list(map(len, Ys)))
+        return Evidence(self.setting.task, np.concatenate(Ys), folds, np.concatenate(is_fair))
 
-    is_sparse = sparse.issparse(forms[False])
-    by_angle = is_sparse or branch.reader.are_embeddings
-    yield candidate(View(name, name, metric="cosine" if by_angle else "euclidean"), _PRIOR[name])
-    step = branch.reader.scaler
-    if not by_angle and step is not None and len(set(step.factor) - {0}) > 1:
-        # Columns were standardised one by one, which blows up noise if they share a unit.
-        spreads = 1 / np.where(step.factor > 0, step.factor, np.inf)
-        factors = (spreads / spreads.max()).astype(np.float32)
-        yield candidate(View(f"{name}, unscaled", name, metric="euclidean", factors=factors))
-    if has_groups and (is_sparse or forms[False].shape[1] <= MAX_WHITENED):
-        membership, X = unlabeled.sample()
-        yield candidate(within_groups(f"{name}, within groups", name, X, membership))
-    if branch.model is not None:
-        yield candidate(View(_LEARNED[name], name, learned=True), _LEARNED_PRIOR)
-    if branch.model is not None and has_groups:
-        means = unlabeled.learned_means()
-        for suffix, rounds in _ROUNDS.items():
-            view = View(f"{_LEARNED[name]}, {suffix}", name, learned=True, rounds=rounds)
-            yield candidate(view, means=means)
+    def _try(self, scorers: list[Scorer], teachers: dict[int, Stack] | None, name: str) -> None:
+        """Fit these scorers in every fold, and add their scores to the evidence."""
+        assert self.evidence is not None
+        parts: dict[str, list[np.ndarray]] = {scorer.name: [] for scorer in scorers}
+        numbered = progress(enumerate(self.trials), self.verbose, name)
+        for half, trials in groupby(numbered, lambda pair: pair[1].fold.half):
+            for number, trial in trials:
+                lesson = replace(trial.lesson, shared={})
+                if teachers is not None:
+                    lesson.taught = self._teach(lesson, trial.heads, teachers[number])
+                trial.heads |= {scorer.name: scorer.fit(lesson) for scorer in scorers}
+                scores, judged = Scores(trial.batch, trial.heads), trial.places[: trial.n_judged]
+                for key, part in parts.items():
+                    part.append(scores[key][judged].astype(np.float32))
+                trial.batch.forget_views()
+            self.halves[half].forget()
+        self.evidence.scores |= {key: np.concatenate(part) for key, part in parts.items()}
+
+    def _teach(self, lesson: Lesson, heads: dict[str, Head], teacher: Stack) -> np.ndarray:
+        margins = teacher.blend(Scores(lesson.material.corpus, heads)) - teacher.threshold
+        return self.setting.task.probabilities(_TEACHER_SHARPNESS * margins.astype(np.float32))
+
+    def _sample(self) -> Batch:
+        """Some whole groups, to see how scores spread."""
+        threads = self.whole.corpus.threads
+        groups = spread_sample(
+            np.arange(len(threads.sizes)), 1 + 2000 * len(threads.sizes) // len(threads)
+        )
+        return self.whole.corpus.subset(np.flatnonzero(np.isin(threads.codes, groups)))

@@ -3,18 +3,17 @@
 Every string here is a promise, and no name in the rest of the package is.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from scipy import sparse
 
-from .._classification.views import FittedView, View
 from .._data.seen_rows import SeenRows
 from .._preprocessing.numbers import Channels, Scaler, SparseScaler, Unscaled
 from .._preprocessing.preprocessor import Preprocessor
 from .._preprocessing.table import Table
 from .._preprocessing.table_format_1 import TableOfFormat1
 from .._preprocessing.text import Subwords, Words, WordSequences
-from .blend import Blend, Branch
 from .encoder import OWN, Encoder
 from .kept_input import KeptInput
 from .model import Model
@@ -78,10 +77,6 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
         Preprocessor,
         _fields("row_shape", "transformer", "step", "are_embeddings", input="kind"),
     ),
-    "blend": (Blend, _fields("pretrained", "branches", "views", "intercepts", "device")),
-    "branch": (Branch, _fields("preprocessor", "model")),
-    "fitted_view": (FittedView, _fields("view", "means", "offsets", "weight")),
-    "view": (View, _fields("name", "branch", "learned", "metric", "center", "factors", "rounds")),
     "words": (Words, _fields("keys", "idf", "splitter", "phrases", "phrase_idf", "phrase_weight")),
     "subwords": (
         Subwords,
@@ -110,6 +105,12 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
 _TYPES = {cls: name for name, (cls, _) in _RECORDS.items()}
 # Keys whose content is the user's, or a callback's, and is never looked into
 _VERBATIM = {"best_params", "history", "transformer", "module"}
+
+
+def add_record(name: str, cls: type, *keys: str, verbatim: Sequence[str] = ()) -> None:
+    """Name a part that lives in a later layer. Its keys are the names of its fields."""
+    _RECORDS[name], _TYPES[cls] = (cls, _fields(*keys)), name
+    _VERBATIM.update(verbatim)
 
 
 def pack(value: Any) -> Any:

@@ -1,6 +1,9 @@
 """Bringing the state of an older format up to the present one."""
 
+import math
 from typing import Any
+
+import numpy as np
 
 Record = dict[str, Any]
 
@@ -13,8 +16,91 @@ def up_to_date(state: Record) -> Record:
 
 
 def _from_format_2(state: Record) -> Record:
-    """Format 2 left the rules of reading a table to the code."""
-    return {**state, "fitted": _with_table_rules(state["fitted"])}
+    """Format 2 left the rules of reading a table to the code, and had class means as only heads."""
+    fitted = _with_table_rules(state["fitted"])
+    if fitted is not None and "blend" in fitted:
+        fitted = _few_shot(fitted)
+    return {**state, "fitted": fitted}
+
+
+def _few_shot(old: Record) -> Record:
+    blend, n_classes = old["blend"], len(old["classes"])
+    views = blend["views"]
+    shares = {entry["name"]: entry["weight"] for entry in old["report"]}
+    weights = {name: view["weight"] for name, view in views.items()}
+    alone = {"type": "stack", "weights": weights, "intercepts": blend["intercepts"], "threshold": 0}
+    no_rows = np.zeros(0, int)
+    return {
+        "classes": old["classes"],
+        "report": [{**entry, "low": math.nan, "high": math.nan} for entry in old["report"]],
+        "held_out": {
+            "rows": no_rows,
+            "labels": old["classes"][no_rows],
+            "probabilities": np.zeros((0, n_classes), np.float32),
+        },
+        "blend": {
+            "type": "blend",
+            "sources": _sources(blend),
+            "heads": {name: _head(view) for name, view in views.items()},
+            "alone": alone,
+            "in_context": None,
+            "context": None,
+            "nearness": {name: shares[name] for name in views},
+            "correlation": 1.0,
+            "is_multilabel": False,
+        },
+        "outcomes": {},
+        "labelled": {"type": "seen_rows", "filters": []},
+        "typical": None,
+    }
+
+
+_LEARNED = {"input": "learned", "pretrained": "learned on pretrained"}
+
+
+def _sources(blend: Record) -> Record:
+    named, embedders = {}, {}
+    for name, branch in blend["branches"].items():
+        if name == "input":
+            named[name] = {"type": "input", "preprocessor": branch["preprocessor"]}
+        else:
+            reader = blend["pretrained"]
+            named[name] = {"type": "pretrained", "preprocessor": reader, "text_columns": None}
+        if branch["model"] is not None:
+            named[_LEARNED[name]] = {"type": "learned", "of": name}
+            embedders[name] = _embedder_of(branch["model"], blend["device"])
+    return {"type": "sources", "named": named, "embedders": embedders}
+
+
+def _head(fitted: Record) -> Record:
+    old = fitted["view"]
+    view = {key: old[key] for key in ("type", "name", "metric", "center", "factors")}
+    view |= {"source": _LEARNED[old["branch"]] if old["learned"] else old["branch"], "window": None}
+    term = {"type": "term", "view": view, "table": fitted["means"], "columns": None}
+    return {"type": "linear", "terms": {old["name"]: term}, "offsets": fitted["offsets"]}
+
+
+def _embedder_of(model: Record, device: Any) -> Record:
+    """A classifier of format 2 kept an embedder's model, and nothing of its training."""
+    unknown = ("start", "temperature", "learning_rate", "batch_size", "max_epochs", "preprocessor")
+    hyperparameters = {
+        "type": "hyperparameters",
+        "encoder": model["encoder"]["name"],
+        "n_components": model["n_components"],
+        **dict.fromkeys((*unknown, "augment")),
+    }
+    fit = {"type": "fit", "model": model, "hyperparameters": hyperparameters, "best_params": {}}
+    fit |= {"history": [], "trials": [], "blends": [], "validation_score": math.nan}
+    fit |= {"found_signal": True, "leaks": False, "optimizer": None}
+    return {
+        "format": 3,
+        "parameters": {"device": device},
+        "requests": {},
+        "n_features": None,
+        "feature_names": None,
+        "fitted": fit | {"seen": {"type": "seen_rows", "filters": []}},
+        "other": {},
+    }
 
 
 def _with_table_rules(record: Any) -> Any:

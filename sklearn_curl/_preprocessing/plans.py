@@ -1,5 +1,6 @@
 """The columns of a frame together, and the plan by which each is read."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -90,3 +91,10 @@ def plan_columns(cells: Cells, given: Mapping[Any, str], pairs: np.ndarray | Non
     if unknown := [name for name in given if name not in names]:
         raise ValueError(f"column_kinds names {unknown[0]!r}, but the columns are {names!r:.300}.")
     return [cells.plan(position, given.get(name), pairs) for position, name in enumerate(names)]
+
+
+def plan_on_sample(rows: Rows, given: Mapping[Any, str]) -> tuple[Cells, list[Plan]]:
+    """A quick look at the columns, before the fit."""
+    with warnings.catch_warnings(action="ignore"):  # the fit itself will give them
+        cells = Cells(spread_sample(rows, 4 * MAX_LEVELS))
+        return cells, plan_columns(cells, given, None)

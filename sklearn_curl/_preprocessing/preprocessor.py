@@ -1,6 +1,5 @@
 """The fitted preprocessing: the user's transformer, if any, and then one built-in step."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -24,10 +23,9 @@ from .._data.rows import (
     take,
     whole,
 )
-from .columns import MAX_LEVELS
 from .features import DenseFeatures, Features, SequenceFeatures, SparseFeatures, TokenizerFeatures
 from .numbers import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
-from .plans import Cells, join_texts, plan_columns
+from .plans import join_texts, plan_on_sample
 from .table import Table
 from .text import Subwords, Words, WordSequences, subwords_are_affordable
 
@@ -63,10 +61,8 @@ def text_step_for(rows: Rows, column_kinds: Mapping[Any, str]) -> str | None:
         refuse_picture_paths(rows, "X")
         texts = rows
     elif kind_of(rows) == "table":
-        with warnings.catch_warnings(action="ignore"):  # the fit itself will give them
-            cells = Cells(spread_sample(rows, 4 * MAX_LEVELS))
-            columns = cells.texts(plan_columns(cells, column_kinds, None))
-        if not columns:
+        cells, plans = plan_on_sample(rows, column_kinds)
+        if not (columns := cells.texts(plans)):
             return None
         texts = join_texts(columns)
     else:

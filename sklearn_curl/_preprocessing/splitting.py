@@ -60,6 +60,14 @@ def split(text: str) -> Split:
     return words, _model_numbers(text) if _HAS_MODEL_NUMBER.search(text) else ()
 
 
+_TYPED = re.compile(f"[{_UNSPACED}]|{_LETTERS}(?:['\u2019]{_LETTERS})?|[\U0001f000-\U0001faff]")
+
+
+def typed_words(text: str) -> Iterator[tuple[str, slice]]:
+    """Give each word as a reader would name it, and its place in the text."""
+    return ((word[0].lower(), slice(*word.span())) for word in _TYPED.finditer(text))
+
+
 def _model_numbers(text: str) -> Iterator[str]:
     """Give "kx-tg1034" as one word too, since others write "kxtg1034"."""
     for compound in _COMPOUND.findall(text):

@@ -1,19 +1,19 @@
 """What the embedder calls to train and to score. Importing it loads torch and skorch."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from .._cache.keys import Unkeyable, fingerprint, key_of
 from .._cache.storage import cached
 from .._data.graph import Edges, Groups
-from .._data.pairs import SimilarPairs
 from .._data.rows import Rows
 from .._model.encoder import OWN
 from .._model.format import FORMAT, Record, pack, unpack
-from .._model.model import Model
 from .._model.result import FitResult
+from .._preprocessing.features import Features
 from .._recipes.registry import network_of
 from .._torch.devices import find_device
 from .._utils.rules import is_auto
@@ -65,31 +65,56 @@ def train(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitR
     )
 
 
-def train_on_part(
-    embedder: Any, data: TrainingData, result: FitResult, graph: Groups | Edges
-) -> Model:
-    """Repeat a training on some of its links, with its settings and its features."""
-    given, processes = data.supervision, data.runtime.processes
-    non_matches = given.pairs._non_matches
-    if non_matches is not None:
-        non_matches = non_matches.without(np.setdiff1d(given.graph.members, graph.members))
-    part = replace(given, pairs=SimilarPairs._of(given.rows, graph, non_matches), graph=graph)
-    chosen = {k: v for k, v in result.best_params.items() if k in vars(data.parameters)}
-    # With no held-out rows of its own, nothing is tuned or watched. Rounding would only take time.
-    fixed = {"validation_fraction": 0, "callbacks": [], "weight_bits": 32, "warm_start": False}
-    parameters = replace(data.parameters, **chosen | fixed)
-    check_blocks(parameters, graph)
+@dataclass
+class Training:
+    """A fitted embedder with its data, so that the training can be repeated on some links."""
 
-    def run() -> Record:
-        own = TrainingData(part, parameters, data.runtime)
-        own.reading = data.reading
-        return pack(fit(own, None, Checkpoint(None, None, processes)).model)
+    embedder: Any
+    data: TrainingData
 
-    key = None
-    if embedder.memory is not None:
-        content = [_given(data), vars(parameters), data.runtime.seed, graph.arrays()]
-        key = processes.from_leader(lambda: key_of(content))
-    return unpack(cached(embedder.memory, key, run, processes))
+    @property
+    def features(self) -> Features | None:
+        """Those of all rows, unless the cache spared reading them."""
+        return self.data.features if "reading" in vars(self.data) else None
+
+    def can_repeat(self, graph: Groups | Edges) -> bool:
+        if len(graph) < 2:
+            return False
+        try:
+            check_blocks(self._parameters(), graph)
+        except ValueError:
+            return False
+        return True
+
+    def repeat_on(self, graph: Groups | Edges) -> Any:
+        """Give an embedder with the same settings and features that has seen only these links."""
+        data, given, parameters = self.data, self.data.supervision, self._parameters()
+        processes, non_matches = data.runtime.processes, given.pairs._non_matches
+        if given.noisy:  # it has seen no link
+            return self.embedder
+        if non_matches is not None:
+            non_matches = non_matches.without(np.setdiff1d(given.graph.members, graph.members))
+        part = replace(given, pairs=given.pairs._with_links(graph, non_matches), graph=graph)
+
+        def run() -> Record:
+            own = TrainingData(part, parameters, data.runtime)
+            own.reading = data.reading
+            return pack(fit(own, None, Checkpoint(None, None, processes)))
+
+        key = None
+        if self.embedder.memory is not None:
+            content = [_given(data), vars(parameters), data.runtime.seed, graph.arrays()]
+            key = processes.from_leader(lambda: key_of(content))
+        twin = clone(self.embedder)
+        twin._load_fit(cached(self.embedder.memory, key, run, processes))
+        return twin
+
+    def _parameters(self) -> Parameters:
+        """With no held-out rows, nothing is tuned or watched. Rounding would only take time."""
+        parameters = self.data.parameters
+        chosen = {k: v for k, v in self.embedder.best_params_.items() if k in vars(parameters)}
+        fixed = {"validation_fraction": 0, "callbacks": [], "weight_bits": 32, "warm_start": False}
+        return replace(parameters, **chosen | fixed)
 
 
 def train_on_chunk(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitResult:

@@ -1,0 +1,114 @@
+"""How sure an answer is, and how sure it must be for a wanted precision."""
+
+import warnings
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._classification.precision import labels_needed, safe_threshold
+from .._data import frames
+from .._data.labels import is_unlabeled
+from .._data.rows import Rows, as_objects, kind_of, squared_norms
+from .blend import Blend
+from .sources import Batch
+from .threads import Threads
+
+ALONE, IN_CONTEXT, POOLED = "alone", "in context", "pooled"  # the ways in which one can ask
+_UNFAMILIAR = 0.1  # A row is doubted if it is further from every class than all but this share.
+
+
+@dataclass
+class Outcomes:
+    """How the held-out rows fared, asked in one way."""
+
+    confidence: np.ndarray
+    nearness: np.ndarray
+    is_right: np.ndarray
+
+    def sureness(self, confidence: np.ndarray, nearness: np.ndarray) -> np.ndarray:
+        """Probabilities only compare the known classes, so a row far from all of them is doubted."""
+        if not len(self.nearness):
+            return confidence
+        low, middle = np.quantile(self.nearness, [_UNFAMILIAR, 0.5])
+        return confidence * np.interp(nearness, [low - 2 * (middle - low) - 1e-6, low], [0, 1])
+
+    def threshold(self, precision: float) -> float:
+        """The least sureness to answer at. If there is none, warn, and give infinity."""
+        sureness = self.sureness(self.confidence, self.nearness)
+        threshold = safe_threshold(sureness, self.is_right, precision)
+        if threshold == np.inf:
+            n_labels, needed = len(sureness), labels_needed(sureness, self.is_right, precision)
+            warnings.warn(
+                f"No row is answered: the {n_labels} held-out labels cannot show a precision of "
+                f"{precision:g}. That takes about {needed} labels or more. Label more rows at "
+                "random, or ask for less.",
+                stacklevel=4,
+            )
+        return threshold
+
+
+_NO_OUTCOMES = Outcomes(np.zeros(0), np.zeros(0), np.zeros(0, bool))
+
+
+def answer_or_abstain(
+    blend: Blend,
+    outcomes: dict[str, Outcomes],
+    classes: np.ndarray,
+    rows: Rows,
+    threads: Threads | None,
+    precision: float,
+) -> np.ndarray:
+    """Each row is held to the threshold of the way in which it is read."""
+    ways = np.full(rows.shape[0], ALONE, object)
+    if threads is not None and blend.context is None:
+        ways[threads.group_sizes > 1] = POOLED
+    elif threads is not None:
+        ways[blend.reads_context(threads)] = IN_CONTEXT
+    decided, confidence, nearness = verdicts(blend, rows, threads)
+    is_sure = np.zeros(len(ways), bool)
+    for way in sorted(set(ways)):
+        past, own = outcomes.get(way, _NO_OUTCOMES), ways == way
+        is_sure[own] = past.sureness(confidence[own], nearness[own]) >= past.threshold(precision)
+    if blend.is_multilabel:
+        answers = as_objects([classes[row].tolist() for row in decided])
+    else:
+        answers = classes.astype(object)[decided.argmax(axis=1)]
+    answers[~is_sure | are_empty(rows)] = None
+    return answers
+
+
+def verdicts(blend: Blend, rows: Rows, threads: Threads | None) -> tuple[np.ndarray, ...]:
+    """What `judge` says of raw rows."""
+
+    def finish(measured: np.ndarray, n_pooled: np.ndarray) -> np.ndarray:
+        return np.column_stack(judge(blend, measured, n_pooled))
+
+    columns = blend.answer(rows, threads, partial(measure, blend), finish)
+    return columns[:, :-2] > 0, columns[:, -2], columns[:, -1]
+
+
+def measure(blend: Blend, batch: Batch) -> np.ndarray:
+    """The log odds, the margins and the cosines, side by side, from one reading of the rows."""
+    log_odds = blend.log_odds(batch)
+    return np.hstack([log_odds, log_odds - blend.thresholds(batch.threads), blend.cosines(batch)])
+
+
+def judge(blend: Blend, measured: np.ndarray, n_pooled: np.ndarray) -> tuple[np.ndarray, ...]:
+    """From what `measure` gives: the classes decided on, the confidence, and the nearness."""
+    log_odds, margins, cosines = np.hsplit(measured, 3)
+    decided = blend.task.decide(margins)
+    confidence = blend.task.confidence(blend.probabilities(log_odds, n_pooled), decided)
+    return decided, confidence, cosines.max(axis=1)
+
+
+def are_empty(rows: Rows) -> np.ndarray:
+    """Mark blank texts, records with no cell, and vectors of zeros."""
+    if frames.is_frame(rows):
+        columns = (as_objects(frames.cells_of(rows, i)) for i in range(rows.shape[1]))
+        return np.all([is_unlabeled(cells) for cells in columns], axis=0)
+    if kind_of(rows) == "text":
+        return is_unlabeled(rows)
+    if kind_of(rows) == "vectors" and rows.ndim == 2 and rows.dtype.kind in "biuf":
+        return squared_norms(rows.astype(np.float32)) == 0
+    return np.zeros(rows.shape[0], bool)

@@ -1,0 +1,233 @@
+"""The labels of a fit, and what differs between one label a row and several."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from .._data.frames import as_floats, is_frame, is_series, numeric_columns, values_of
+from .._data.ids import one_hot, warn_of_spellings
+from .._data.labels import check_labels, check_same_kind, is_unlabeled, split_labels
+from .._data.rows import as_column, as_numbers, as_objects
+
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
+_RIGHT_FORM = "Give each row one label, or a list of them such as ['billing', 'login']."
+
+
+class Task(Protocol):
+    """``scores`` are log odds, and ``Y`` is True where a row has a class."""
+
+    is_multilabel: bool
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray: ...
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        """Mark the predicted classes."""
+
+    def confidence(self, probabilities: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        """The probability that a row's whole answer is right."""
+
+    def loss(self, scores: np.ndarray, Y: np.ndarray) -> tuple[float, np.ndarray]:
+        """The summed log loss, and its gradient."""
+
+
+class OneLabel:
+    is_multilabel = False
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return softmax(scores, axis=1)
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        return scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
+
+    def confidence(self, probabilities: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        return probabilities[decided]
+
+    def loss(self, scores: np.ndarray, Y: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = scores - scores.max(axis=1, keepdims=True)
+        odds = np.exp(scores)
+        totals = odds.sum(axis=1, keepdims=True)
+        return np.sum(np.log(totals[:, 0]) - scores[Y], dtype=np.float64), odds / totals - Y
+
+
+class SeveralLabels:
+    is_multilabel = True
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return expit(scores)
+
+    def decide(self, scores: np.ndarray) -> np.ndarray:
+        return scores > 0
+
+    def confidence(self, probabilities: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        return np.where(decided, probabilities, 1 - probabilities).prod(axis=1)
+
+    def loss(self, scores: np.ndarray, Y: np.ndarray) -> tuple[float, np.ndarray]:
+        losses = np.logaddexp(0, np.where(Y, -scores, scores))
+        return losses.sum(dtype=np.float64), expit(scores) - Y
+
+
+def task_for(is_multilabel: bool) -> Task:
+    return SeveralLabels() if is_multilabel else OneLabel()
+
+
+@dataclass
+class Targets:
+    """The numbers of the labelled ``rows``, and a one in ``Y`` for each class that they have.
+
+    ``by_column`` says that the classes are only the columns of a 0/1 matrix.
+    """
+
+    rows: np.ndarray
+    classes: np.ndarray
+    Y: sparse.csr_array
+    is_multilabel: bool = False
+    by_column: bool = False
+
+    def with_classes(self, classes: np.ndarray) -> "Targets":
+        """Add classes that may have no label."""
+        if not len(self.classes):
+            merged = np.unique(classes)
+            Y = sparse.csr_array((len(self.rows), len(merged)), dtype=np.float32)
+        else:
+            check_same_kind(classes, self.classes)
+            merged = np.union1d(self.classes, classes)
+            Y = self.Y @ one_hot(np.searchsorted(merged, self.classes), len(merged))
+        return Targets(self.rows, merged, Y, self.is_multilabel, self.by_column)
+
+    def beside(self, predicted: np.ndarray, classes: np.ndarray) -> tuple[Any, Any]:
+        """Give predictions and these labels as 0/1 matrices, with the same columns."""
+        if self.is_multilabel != (predicted.ndim == 2):
+            kinds = ["one label a row", "several labels a row"]
+            raise ValueError(
+                f"The classifier was fitted on {kinds[predicted.ndim == 2]}, but y has "
+                f"{kinds[self.is_multilabel]}. Give y in the form that fit got."
+            )
+        if self.by_column and len(self.classes) != len(classes):
+            raise ValueError(
+                f"y has {len(self.classes)} columns, but there are {len(classes)} classes. Give it "
+                "a column for each, in the order of classes_."
+            )
+        own = replace(self, classes=classes) if self.by_column else self.with_classes(classes)
+        if not self.is_multilabel:
+            return one_hot(np.searchsorted(own.classes, predicted), len(own.classes)), own.Y
+        places = one_hot(np.searchsorted(own.classes, classes), len(own.classes))
+        return sparse.csr_array(predicted) @ places, own.Y
+
+
+def read_targets(y: Any, n_rows: int, may_be_empty: bool = False) -> Targets:
+    """Read one label a row, a collection of them, or a 0/1 matrix."""
+    cells = _cells(as_objects([None] * n_rows) if y is None else y)
+    if cells.shape[0] != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows and y has {cells.shape[0]}: inconsistent numbers of samples. "
+            "Give each row a label, or None if it has none."
+        )
+    if cells.ndim == 2 and cells.shape[1] > 1:
+        return _from_matrix(cells)
+    _refuse_other_forms(cells.ravel())
+    if cells.dtype == object and any(isinstance(cell, _COLLECTIONS) for cell in cells.flat):
+        return _from_collections(cells.ravel())
+    if may_be_empty and is_unlabeled(cells.ravel()).all():
+        return Targets(np.zeros(0, int), np.zeros(0), sparse.csr_array((0, 0), dtype=np.float32))
+    known, labels = split_labels(cells)
+    classes, codes = np.unique(labels, return_inverse=True)
+    return Targets(np.flatnonzero(known), classes, one_hot(codes))
+
+
+def _cells(y: Any) -> np.ndarray:
+    """A 2-D array for a matrix or a column, and else a cell for each row."""
+    if sparse.issparse(y):
+        return y.toarray()
+    if is_frame(y) and y.shape[1] > 1 and numeric_columns(y).all():
+        return as_floats(y, range(y.shape[1]))
+    if isinstance(y, Mapping):
+        raise ValueError(f"y is a dict. {_RIGHT_FORM}")
+    if not (is_series(y) or isinstance(y, list | tuple)):
+        return as_column(y)
+    cells = values_of(y) if is_series(y) else y
+    collections = [cell for cell in cells if isinstance(cell, _COLLECTIONS)]
+    if not collections:
+        return as_column(y)
+    is_column = len(collections) == len(cells) and all(_is_row_of(1, cell) for cell in cells)
+    if is_column and not is_series(y):
+        return np.array(cells, dtype=object)
+    width = len(collections[0])
+    if width > 1 and all(_is_row_of(width, cell) and _are_flags(cell) for cell in collections):
+        unlabeled = [np.nan] * width
+        return np.array([c if isinstance(c, _COLLECTIONS) else unlabeled for c in cells])
+    return as_objects(cells)
+
+
+def _is_row_of(width: int, cell: Any) -> bool:
+    return isinstance(cell, Sequence | np.ndarray) and len(cell) == width
+
+
+def _are_flags(cell: Any) -> bool:
+    values = as_objects(cell)
+    return all(value in (0, 1) for value in values[~is_unlabeled(values)])
+
+
+def _refuse_other_forms(cells: np.ndarray) -> None:
+    for cell in cells if cells.dtype.kind in "OUT" else ():
+        if isinstance(cell, Mapping):
+            raise ValueError(f"y holds a dict, {cell!r:.80}. {_RIGHT_FORM}")
+        if isinstance(cell, str) and _spells_a_list(cell.strip()):
+            raise ValueError(
+                f"y holds the string {str(cell)!r:.80}, which spells a list. {_RIGHT_FORM} "
+                "json.loads or ast.literal_eval turns such a string into one."
+            )
+
+
+def _spells_a_list(text: str) -> bool:
+    """As JSON or as Python prints it. A label such as "[urgent]" is not one."""
+    if text.startswith(("['", '["', "{'", '{"')):
+        return text.endswith(("]", "}"))
+    with suppress(ValueError):
+        return text.startswith("[") and isinstance(json.loads(text), list)
+    return False
+
+
+def _from_matrix(matrix: np.ndarray) -> Targets:
+    matrix = as_numbers(matrix)
+    missing = is_unlabeled(matrix.ravel()).reshape(matrix.shape)
+    if odd := [value for value in set(matrix[~missing].tolist()) if value not in (0, 1)]:
+        raise ValueError(
+            f"y has {matrix.shape[1]} columns, so it must hold 0 or 1 for each class; got "
+            f"{odd[0]!r}. Multioutput targets are not supported. {_RIGHT_FORM}"
+        )
+    is_known = ~missing.all(axis=1)
+    if missing[is_known].any():
+        row = np.flatnonzero(is_known & missing.any(axis=1))[0]
+        raise ValueError(
+            f"Row {row} of y is partly missing. Give a labelled row 0 or 1 for every class, and an "
+            "unlabeled one NaN for all."
+        )
+    if not is_known.any():
+        raise ValueError("y has no labels: all are missing. Label a few rows of each class.")
+    Y = sparse.csr_array(matrix[is_known].astype(np.float32))
+    return Targets(np.flatnonzero(is_known), np.arange(Y.shape[1]), Y, True, by_column=True)
+
+
+def _from_collections(cells: np.ndarray) -> Targets:
+    """A bare label among collections is a collection of one."""
+    rows = np.flatnonzero(~is_unlabeled(cells))
+    lists = [list(cell) if isinstance(cell, _COLLECTIONS) else [cell] for cell in cells[rows]]
+    labels = as_objects([label for own in lists for label in own])
+    _refuse_other_forms(labels)
+    if any(isinstance(label, _COLLECTIONS) for label in labels):
+        raise ValueError(f"y holds a list within a list. {_RIGHT_FORM}")
+    is_label = ~is_unlabeled(labels)  # as "".split("|") leaves a blank
+    if not is_label.any():
+        no_class = sparse.csr_array((len(rows), 0), dtype=np.float32)
+        return Targets(rows, np.zeros(0), no_class, True)
+    warn_of_spellings(labels[is_label], "y")
+    classes, codes = np.unique(check_labels(labels[is_label], "y"), return_inverse=True)
+    owners = np.repeat(np.arange(len(rows)), list(map(len, lists)))[is_label]
+    Y = (one_hot(owners, len(rows)).T @ one_hot(codes)).sign()
+    return Targets(rows, classes, sparse.csr_array(Y), True)
