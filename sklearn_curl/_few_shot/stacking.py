@@ -15,10 +15,12 @@ from .targets import Task
 # best class leads clearly, and a few labels can still overturn it.
 _PRIOR_SCALE = 2.0
 _RIDGE = 3.0  # pulls the weights towards a multiple of the prior; from 3 to 10 did as well
+# A student has learned from a weighted blend already, and the log loss undervalues its scores, which
+# are no log odds. So it takes more labels to move away from it: that gained a point from 5 a class.
+_RIDGE_BESIDE_STUDENT = 100.0
 _SCALE_RIDGE = 0.05  # keeps that multiple finite when every label is predicted correctly
-_INTERCEPT_RIDGE = 5.0  # so an intercept of 1 takes five labels that call for it
+_INTERCEPT_RIDGE = 2.0  # so an intercept of 1 takes two labels that call for it
 _MULTILABEL_INTERCEPT_RIDGE = 0.1  # there, the intercept alone says how rare a class is
-_SHARPNESS = 2
 _MANY_ROWS = 1000  # from so many, weights from half of them are as good as any
 
 
@@ -69,7 +71,8 @@ class Evidence:
         if not self.task.is_multilabel:
             prior = _earned(prior, judged, Y)
         intercepts = np.zeros(len(takes_part))
-        weights, intercepts[takes_part] = fit_weights(judged, Y, prior, self.task)
+        ridge = _RIDGE_BESIDE_STUDENT if any(s.is_taught for s in scorers) else _RIDGE
+        weights, intercepts[takes_part] = fit_weights(judged, Y, prior, ridge, self.task)
         if not weights[np.isfinite(spreads)].any():  # none is better than chance
             weights = 1e-3 * prior
         stack = _named(scorers, weights, spreads, intercepts)
@@ -138,7 +141,7 @@ def _earned(prior: np.ndarray, scores: np.ndarray, Y: np.ndarray) -> np.ndarray:
     Where the labels are all predicted correctly, the log loss would leave it as it is.
     """
     accuracies = np.mean(scores.argmax(axis=2) == Y.argmax(axis=1), axis=1)
-    earned = prior * (accuracies - 1 / Y.shape[1]).clip(min=0.01) ** _SHARPNESS
+    earned = prior * (accuracies - 1 / Y.shape[1]).clip(min=0.01) ** 2
     return earned / earned.sum()
 
 
@@ -150,7 +153,7 @@ def _best_threshold(probabilities: np.ndarray, Y: np.ndarray) -> float:
 
 
 def fit_weights(
-    scores: np.ndarray, Y: np.ndarray, prior: np.ndarray, task: Task
+    scores: np.ndarray, Y: np.ndarray, prior: np.ndarray, ridge: float, task: Task
 ) -> tuple[np.ndarray, np.ndarray]:
     """Minimise the log loss of ``weights @ scores + intercepts``, with weights >= 0.
 
@@ -166,11 +169,11 @@ def fit_weights(
         logits = (weights.astype(flat.dtype) @ flat).reshape(n_rows, n_classes)
         value, errors = task.loss(logits + intercepts.astype(flat.dtype), Y)
         away = weights - scale * prior
-        value += _RIDGE / 2 * away @ away
+        value += ridge / 2 * away @ away
         value += _SCALE_RIDGE / 2 * scale**2 + intercept_ridge / 2 * intercepts @ intercepts
         gradient = (
-            flat @ errors.ravel() + _RIDGE * away,
-            [_SCALE_RIDGE * scale - _RIDGE * away @ prior],
+            flat @ errors.ravel() + ridge * away,
+            [_SCALE_RIDGE * scale - ridge * away @ prior],
             errors.sum(axis=0) + intercept_ridge * intercepts,
         )
         return value, np.concatenate(gradient)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..._data.rows import Matrix
 from ..heads import Head
-from ..sources import CONTEXT_OF, LEARNED, NEED_PRETRAINED, Batch
+from ..sources import CONTEXT_OF, LEARNED, NEED_PRETRAINED, PRETRAINED, Batch
 from ..targets import Task
 from ..threads import CONTEXTS
 from ..views import View
@@ -33,9 +33,9 @@ class Setting:
         return bool(self.corpus.threads.sizes.max() > 1)
 
     def dense_views(self) -> list[View]:
-        """Those that can be averaged over a window. The learned ones stand in for the input."""
-        views = self.views.items()
-        return [view for name, view in views if not sparse.issparse(self.corpus[name])]
+        """Those to average over windows. What was learned on pretrained vectors adds nothing."""
+        names = [name for name in self.views if name != LEARNED[PRETRAINED]]
+        return [self.views[name] for name in names if not sparse.issparse(self.corpus[name])]
 
 
 @dataclass

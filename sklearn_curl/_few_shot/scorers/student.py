@@ -11,10 +11,10 @@ from .base import Lesson, Scorer, Setting
 from .ridge import fit_ridge, frequent_columns
 from .trained import MAX_CLASSES, context_views, frozen_views
 
-_ALPHA, _STEPS = 3.0, 12
+_ALPHA, _STEPS = 2.0, 12
 _LEAST_ROWS = 3  # that have a word; rarer words double the table and add nothing
-_PRIOR = 10.0
-_LABEL_WEIGHT = 1.0
+_PRIOR = 50.0
+_LABEL_WEIGHT = 5.0
 
 
 @dataclass

@@ -29,7 +29,7 @@ def frozen_views(setting: Setting, with_pretrained: bool) -> list[View]:
 
 def context_views(setting: Setting, context: str, with_pretrained: bool) -> list[View]:
     """The windows of one dense source, the pretrained one if it may be, and the row's place."""
-    dense = [v for v in setting.dense_views() if with_pretrained or PRETRAINED not in v.source]
+    dense = [v for v in setting.dense_views() if with_pretrained or v.source != PRETRAINED]
     dense.sort(key=lambda view: view.source != PRETRAINED)
     windows = [view.through(window) for view in dense[:1] for window in WINDOWS_FOR[context]]
     return [*windows, PLACES[context]]
