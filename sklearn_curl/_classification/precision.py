@@ -18,7 +18,7 @@ def surest_first(sureness: np.ndarray, is_right: np.ndarray) -> tuple[np.ndarray
 def safe_threshold(sureness: np.ndarray, is_right: np.ndarray, precision: float) -> float:
     """The lowest threshold whose Clopper-Pearson bound reaches the precision, or infinity."""
     thresholds, n_answered, n_right = surest_first(sureness, is_right)
-    is_safe = _lower_bound(n_right, n_answered) >= precision
+    is_safe = lower_bound(n_right, n_answered) >= precision
     if len(is_safe) and is_safe[-1]:
         return thresholds[-1] / 2  # Even the least sure row passed, so one somewhat below may.
     return float(thresholds[is_safe].min(initial=np.inf))
@@ -29,10 +29,10 @@ def labels_needed(sureness: np.ndarray, is_right: np.ndarray, precision: float) 
     _, n_answered, n_right = surest_first(sureness, is_right)
     without_errors = int(np.ceil(np.log(1 - _CONFIDENCE) / np.log(precision)))
     for factor in (1.5, 2, 3, 5, 10, 20) if len(sureness) else ():
-        if (_lower_bound(factor * n_right, factor * n_answered) >= precision).any():
+        if (lower_bound(factor * n_right, factor * n_answered) >= precision).any():
             return max(without_errors, int(factor * len(sureness)))
     return max(without_errors, 20 * len(sureness))
 
 
-def _lower_bound(n_right: np.ndarray, n_answered: np.ndarray) -> np.ndarray:
+def lower_bound(n_right: np.ndarray, n_answered: np.ndarray) -> np.ndarray:
     return stats.beta.ppf(1 - _CONFIDENCE, np.maximum(n_right, 1e-3), n_answered - n_right + 1)

@@ -27,7 +27,7 @@ class Outcomes:
     is_right: np.ndarray
 
     def sureness(self, confidence: np.ndarray, nearness: np.ndarray) -> np.ndarray:
-        """Probabilities only compare the known classes, so a row far from all of them is doubted."""
+        """Probabilities only compare the known classes, so a row far from all is doubted."""
         if not len(self.nearness):
             return confidence
         low, middle = np.quantile(self.nearness, [_UNFAMILIAR, 0.5])

@@ -28,7 +28,7 @@ from .._training.supervision import check_like_pairs, how_to_pass
 from .._utils import rules
 from .._utils.warnings import NoSimilarityWarning
 from . import saving
-from .abstaining import answer_or_abstain
+from .abstaining import Outcomes, answer_or_abstain
 from .corpus import Corpus
 from .descriptions import Phrases
 from .explaining import explain
@@ -480,6 +480,10 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
     def _reads_context(self) -> bool:
         check_is_fitted(self)
         return self._model.blend.context is not None
+
+    @property
+    def _outcomes(self) -> Outcomes | None:
+        return self._model.main_outcomes
 
     def _check_parameters(self, rows: Rows) -> None:
         for name, allowed in _RULES.items():

@@ -12,7 +12,7 @@ from .._data.rows import Rows, Stacked, take
 from .threads import Threads
 
 _MOST_ROWS = 50_000  # beside the labelled ones; the embedders learn from all
-_MOST_VALUES = 2**26  # for wide rows, such as pixels
+_MOST_VALUES, _LEAST_ROWS = 2**26, 2000  # for wide rows, such as pixels
 _LONG_THREAD = 64  # rows
 
 
@@ -109,7 +109,7 @@ def _group_codes(graph: Groups | Edges, n_rows: int) -> np.ndarray:
 def _sample(threads: Threads, labelled: np.ndarray, like: Rows) -> np.ndarray:
     """The labelled rows with their surroundings, and whole groups at random as far as they fit."""
     width = np.prod(like.shape[1:]) if isinstance(like, np.ndarray) else 1
-    most = int(np.clip(_MOST_VALUES // width, 2000, _MOST_ROWS))
+    most = int(np.clip(_MOST_VALUES // width, _LEAST_ROWS, _MOST_ROWS))
     if len(threads) <= most + len(labelled):
         return np.arange(len(threads))
     around = threads.with_mates(labelled)

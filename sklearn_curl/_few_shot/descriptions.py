@@ -50,8 +50,8 @@ class Phrases:
             forms = [PRETRAINED]
         else:
             raise ValueError(
-                "descriptions are compared with the rows, so X must be texts, or a table of several "
-                "columns with a text model as pretrained."
+                "descriptions are compared with the rows, so X must be texts, or a table of "
+                "several columns with a text model as pretrained."
             )
         names = [name for form in forms for name in (form, LEARNED[form])]
         return [name for name in names if name in corpus.sources.named]

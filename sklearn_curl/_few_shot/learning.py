@@ -193,7 +193,7 @@ class Learner:
                 )
 
     def _embedder_of_vectors(self) -> dict[str, Any]:
-        """The parameters to reset, since what was said of the raw rows does not apply to vectors."""
+        """The parameters to reset: what was said of the raw rows does not apply to vectors."""
         given, reset = self.template, {}
         if not is_auto(given.preprocessor):
             reset["preprocessor"] = "auto"

@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from .._data.hashing import row_digests
 from .._data.rows import take
 from .._data.seen_rows import SeenRows
-from .abstaining import Outcomes
+from .abstaining import ALONE, IN_CONTEXT, Outcomes
 from .blend import Blend
 from .descriptions import Phrases
 from .explaining import typical_row
@@ -37,6 +37,11 @@ class FewShotModel:
     outcomes: dict[str, Outcomes]  # by the way of asking
     labelled: SeenRows
     typical: np.ndarray | None
+
+    @property
+    def main_outcomes(self) -> Outcomes | None:
+        """Those of the way of asking that the report is about."""
+        return self.outcomes.get(ALONE if self.blend.context is None else IN_CONTEXT)
 
 
 @dataclass
@@ -85,7 +90,7 @@ def fit_model(
 
 
 def _start(setting: Setting, learning: Learning, labels: Labels, verbose: int) -> Fitting:
-    """Choose the scorers. A class with a description and no label gets its surest rows as labels."""
+    """Choose the scorers. A class that has only a description gets its surest rows as labels."""
     scorers, phrases, Y = scorers_for(setting), labels.phrases, labels.targets.Y
 
     def material(corpus: Batch, rows: np.ndarray) -> Material:

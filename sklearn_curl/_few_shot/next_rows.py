@@ -6,7 +6,7 @@ from scipy import sparse
 
 from .._data.hashing import row_digests
 from .._data.rows import Matrix, Rows, take, unit_length
-from .abstaining import ALONE, IN_CONTEXT, are_empty, judge, measure
+from .abstaining import are_empty, judge, measure
 from .clustering import cluster_beside, cosines_to, nearest_centres
 from .model import FewShotModel
 from .sources import INPUT, LEARNED, PRETRAINED, Batch
@@ -29,9 +29,8 @@ def next_rows(
     rng, n_rows = np.random.RandomState(seed), rows.shape[0]
     threads = Threads(np.full(n_rows, -1)) if given is None else given
     if exclude is None:
-        done = _labelled_in_fit(model, rows)
-    else:
-        done = row_numbers(exclude, n_rows)
+        exclude = model.labelled.contains(row_digests(rows))
+    done = row_numbers(exclude, n_rows)
     free = np.setdiff1d(threads.codes, threads.codes[done])
     check_enough(n, len(free), given is not None)
 
@@ -56,10 +55,6 @@ def next_rows(
     return read[own[chosen]]
 
 
-def _labelled_in_fit(model: FewShotModel, rows: Rows) -> np.ndarray:
-    return np.flatnonzero(model.labelled.contains(row_digests(rows)))
-
-
 def _vectors(batch: Batch) -> Matrix:
     """A frozen view beside a learned one, which alone would miss what varies within a group."""
     named = batch.sources.named
@@ -75,7 +70,7 @@ def _vectors(batch: Batch) -> Matrix:
 def _doubts(model: FewShotModel, batch: Batch) -> np.ndarray:
     """With no held-out label, the probabilities are a guess, and all rows weigh the same."""
     blend, n_rows = model.blend, len(batch.threads)
-    outcomes = model.outcomes.get(IN_CONTEXT) or model.outcomes.get(ALONE)
+    outcomes = model.main_outcomes
     if outcomes is None:
         return np.ones(n_rows)
     _, confidence, nearness = judge(blend, measure(blend, batch), np.ones(n_rows))

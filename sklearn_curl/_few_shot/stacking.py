@@ -15,12 +15,16 @@ from .targets import Task
 # best class leads clearly, and a few labels can still overturn it.
 _PRIOR_SCALE = 2.0
 _RIDGE = 3.0  # pulls the weights towards a multiple of the prior; from 3 to 10 did as well
-# A student has learned from a weighted blend already, and the log loss undervalues its scores, which
-# are no log odds. So it takes more labels to move away from it: that gained a point from 5 a class.
+# A student has learned from a weighted blend already, and the log loss undervalues its scores,
+# which are no log odds. So it takes more labels to move away from it. That gained a point from 5
+# labels a class.
 _RIDGE_BESIDE_STUDENT = 100.0
 _SCALE_RIDGE = 0.05  # keeps that multiple finite when every label is predicted correctly
 _INTERCEPT_RIDGE = 2.0  # so an intercept of 1 takes two labels that call for it
 _MULTILABEL_INTERCEPT_RIDGE = 0.1  # there, the intercept alone says how rare a class is
+# With no held-out label, nothing shows that groups follow the classes. The priors of what relies on
+# that shrink by these factors.
+_UNTESTED_CONTEXT, _UNTESTED_STUDENT = 0.25, 0.1
 _MANY_ROWS = 1000  # from so many, weights from half of them are as good as any
 
 
@@ -110,7 +114,10 @@ def by_prior(scorers: Sequence[Scorer], scores: Scores | Mapping, task: Task) ->
     stacked = np.stack([scores[scorer.name] for scorer in scorers])
     intercepts = np.full(stacked.shape[2], -_PRIOR_SCALE * task.is_multilabel)
     spreads = _standardized(stacked, task)[1]
-    return _named(scorers, _PRIOR_SCALE * _prior(scorers), spreads, intercepts)
+    prior = _prior(scorers)
+    prior[[s.context is not None and not s.is_taught for s in scorers]] *= _UNTESTED_CONTEXT
+    prior[[s.is_taught for s in scorers]] *= _UNTESTED_STUDENT
+    return _named(scorers, _PRIOR_SCALE * prior / prior.sum(), spreads, intercepts)
 
 
 def _prior(scorers: Sequence[Scorer]) -> np.ndarray:

@@ -52,18 +52,39 @@ class _Scorer(ABC):
         return f"{_FACTORIES[type(self)].__name__}({self.k})"
 
 
-class _AvgKScorer(_Scorer):
+class _RankScorer(_Scorer):
+    """It hands ``groups`` to a classifier that reads context, and to no other."""
+
     def __call__(
-        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> float:
-        return _rank(estimator, X, y, sample_weight).avg_k(self.k)
+        return self._of_ranks(_rank(estimator, X, y, sample_weight, groups))
+
+    @abstractmethod
+    def _of_ranks(self, ranks: Ranks) -> float:
+        """The score, from where the true classes stand."""
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Request ``groups`` too."""
+        request = super().get_metadata_routing()
+        request.score.add_request(param="groups", alias=True)
+        return request
 
 
-class _TopKScorer(_Scorer):
-    def __call__(
-        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> float:
-        return _rank(estimator, X, y, sample_weight).top_k(self.k)
+class _AvgKScorer(_RankScorer):
+    def _of_ranks(self, ranks: Ranks) -> float:
+        return ranks.avg_k(self.k)
+
+
+class _TopKScorer(_RankScorer):
+    def _of_ranks(self, ranks: Ranks) -> float:
+        return ranks.top_k(self.k)
 
 
 class _RetrievalScorer(_Scorer):
@@ -93,7 +114,9 @@ class _RetrievalScorer(_Scorer):
         return retrieval_score(Z, y, k=self.k, measure=self.measure, sample_weight=sample_weight)
 
 
-def _rank(estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> Ranks:
+def _rank(
+    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
+) -> Ranks:
     """Rank the true classes, asking the classifier for one chunk of scores at a time."""
     check_is_fitted(estimator)
     respond = getattr(estimator, "decision_function", getattr(estimator, "predict_proba", None))
@@ -103,16 +126,19 @@ def _rank(estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None)
             f"which {type(estimator).__name__} is not. Score a transformer with retrieval_scorer."
         )
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    in_context = None
     if getattr(last, "_takes_missing_labels", False):
         (known, labels), X = split_labels(y), as_rows(X)
         check_consistent_length(X, known)
+        if groups is not None and last._reads_context:  # unlabeled rows are context too
+            in_context = respond(X, groups=groups)[known]
         X = take(X, np.flatnonzero(known))
         sample_weight = check_weights(sample_weight, len(known))[known]
     else:
         X, labels = indexable(X, check_labels(y, "y"))
 
     def scores_of(rows: slice) -> NDArray:
-        scores = np.asarray(respond(take(X, rows)))
+        scores = np.asarray(respond(take(X, rows))) if in_context is None else in_context[rows]
         return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
     return Ranks.from_chunks(labels, scores_of, estimator.classes_, sample_weight)
@@ -122,7 +148,8 @@ def avg_k_scorer(k: int = 2) -> _Scorer:
     """Make a scorer of :func:`avg_k_score`.
 
     It reads the classifier's ``classes_``, so a fold may lack classes, and scores a chunk of
-    rows at a time. It takes ``sample_weight`` with metadata routing on or off.
+    rows at a time. It takes ``sample_weight`` with metadata routing on or off. With routing on,
+    it hands ``groups`` to a :class:`~sklearn_curl.FewShotClassifier` that has a ``context``.
 
     Parameters
     ----------
@@ -150,7 +177,8 @@ def top_k_scorer(k: int = 1) -> _Scorer:
     """Make a scorer of :func:`top_k_score`.
 
     It reads the classifier's ``classes_``, so a fold may lack classes, and scores a chunk of
-    rows at a time. It takes ``sample_weight`` with metadata routing on or off.
+    rows at a time. It takes ``sample_weight`` with metadata routing on or off. With routing on,
+    it hands ``groups`` to a :class:`~sklearn_curl.FewShotClassifier` that has a ``context``.
 
     Parameters
     ----------

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .._utils.dependencies import require
+from ._abstention import AbstentionDisplay
 from ._bound_curve import BoundCurveDisplay
 from ._embedding import EmbeddingDisplay
 from ._labels import LabelCurveDisplay
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ._bound import BoundRecorder
 
 __all__ = [
+    "AbstentionDisplay",
     "BoundCurveDisplay",
     "BoundRecorder",
     "EmbeddingDisplay",

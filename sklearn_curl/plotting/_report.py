@@ -9,14 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._axes import Axes, axes_or_new
 
-_WITHOUT_GROUPS = ("input", "input, unscaled", "pretrained")
+_WITHOUT_GROUPS = ("input", "input, unscaled", "pretrained", "blend without groups")
 
 
 class FewShotReportDisplay:
-    """The cross-validated accuracy and the weight of each view, and of their blend.
+    """The held-out accuracy of each part of a classifier, with its interval and its weight.
 
-    Grey bars are what you have without groups. If the blend ends to the right of the dashed line,
-    the groups helped.
+    Grey bars are what you have without groups, and the dashed line is the best of them. The groups
+    helped if the blend's whole interval lies to the right of it.
 
     Parameters
     ----------
@@ -27,6 +27,8 @@ class FewShotReportDisplay:
     ----------
     bars_ : matplotlib BarContainer
         A bar for each entry of the report.
+    intervals_ : matplotlib LineCollection
+        A line from ``low`` to ``high`` for each entry.
     ax_ : matplotlib Axes
         The axes.
     figure_ : matplotlib Figure
@@ -69,19 +71,24 @@ class FewShotReportDisplay:
             )
         is_plain = np.isin(names, _WITHOUT_GROUPS)
         colors = [*np.where(is_plain, "gray", "C0")[:-1], "C1"]
-        weights = [f"weight {entry['weight']:.0%}" for entry in self.report[:-1]]
+        low, high = (
+            100 * np.array([entry.get(end, np.nan) for entry in self.report])
+            for end in ("low", "high")
+        )
 
         ax = axes_or_new(ax)
         self.bars_ = ax.barh(names, accuracies, color=colors)
-        backing = {"color": ax.get_facecolor(), "pad": 0}  # hides the baseline behind a label
-        ax.bar_label(self.bars_, [*weights, ""], padding=3, fontsize="small", bbox=backing)
+        self.intervals_ = ax.hlines(range(len(names)), low, high, color="black", linewidth=1)
+        for place, entry in enumerate(self.report):
+            if not entry["name"].startswith("blend"):
+                ax.text(103, place, f"weight {entry['weight']:.0%}", va="center", fontsize="small")
         baseline = accuracies[is_plain].max()
         ax.axvline(baseline, color="gray", linestyle="--", zorder=0)
         gain = accuracies[-1] - baseline
         ax.set_title(
             f"The blend against the best view without groups: {gain:+.0f} points", fontsize="medium"
         )
-        ax.set(xlabel="Cross-validated accuracy (%)", xlim=(0, 125), xticks=range(0, 101, 20))
+        ax.set(xlabel="Held-out accuracy (%)", xlim=(0, 125), xticks=range(0, 101, 20))
         ax.yaxis.set_inverted(True)
         self.ax_, self.figure_ = ax, ax.figure
         return self
@@ -102,7 +109,11 @@ class FewShotReportDisplay:
         FewShotReportDisplay
             The display.
         """
-        last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-        message = "This %(name)s has no report_. Pass a fitted FewShotClassifier."
-        check_is_fitted(last, "report_", msg=message)
-        return cls(report=last.report_).plot(ax)
+        return cls(report=few_shot_classifier(estimator).report_).plot(ax)
+
+
+def few_shot_classifier(estimator: Any) -> Any:
+    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    message = "This %(name)s has no report_. Pass a fitted FewShotClassifier."
+    check_is_fitted(last, "report_", msg=message)
+    return last

@@ -1,7 +1,7 @@
 """FewShotClassifier: it gains where groups help, falls back where they do not, and fits in."""
 
 import pickle
-from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,57 +16,32 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, normalize
 
 from sklearn_curl import (
-    ContrastiveEmbedder,
     FewShotClassifier,
     MeanClassifier,
     NoSimilarityWarning,
-    SimilarPairs,
 )
+from sklearn_curl._few_shot import corpus, scorers
+from sklearn_curl._few_shot.scorers import Scorer
+from sklearn_curl._preprocessing.preprocessor import Preprocessor
 from sklearn_curl._training import entry
 from sklearn_curl.metrics import avg_k_scorer, top_k_scorer
 from sklearn_curl.plotting import FewShotReportDisplay
-
-
-def pages(seed, n_groups=300, n_topics=6):
-    """Rows that mix their page's topic with a kind of their own, which the page does not share."""
-    rng = np.random.default_rng(seed)
-    groups = np.arange(4 * n_groups) // 4
-    topic, kind = rng.integers(n_topics, size=n_groups)[groups], rng.integers(5, size=len(groups))
-    topics = rng.normal(size=(n_topics, 8))[topic] + 0.3 * rng.normal(size=(len(groups), 8))
-    kinds = 1.5 * rng.normal(size=(5, 6))[kind]
-    X = np.hstack([topics, kinds, 1.3 * rng.normal(size=(len(groups), 12))])
-    X = (X @ np.linalg.qr(rng.normal(size=(26, 26)))[0]).astype(np.float32)  # columns of one unit
-    return X, {"topic": topic, "kind": kind}, groups
-
-
-def few(y, n_each, among=800):
-    """All labels missing but so many a class, each in another group of four."""
-    labels = np.full(len(y), np.nan)
-    for label in np.unique(y):
-        rows = 4 * np.flatnonzero(y[:among:4] == label)[:n_each]
-        labels[rows] = label
-    return labels[:among]
-
-
-def quick(**parameters):
-    fixed = {"encoder": "linear", "max_epochs": 3, "validation_fraction": 0, "n_components": 6}
-    return ContrastiveEmbedder(**fixed | parameters)
-
-
-def classifier(**parameters):
-    return FewShotClassifier(**{"embedder": quick(), "random_state": 0} | parameters)
-
-
-X, LABELS, GROUPS = pages(0)
-TOPIC, TRAIN, TEST = LABELS["topic"], slice(800), slice(800, None)
-FEW = few(TOPIC, 5)
-KNOWN = np.flatnonzero(~np.isnan(FEW))
-PAIRS = SimilarPairs.from_groups(X[TRAIN], GROUPS[TRAIN])
-
-
-@cache
-def fitted():
-    return classifier().fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
+from tests.few_shot.data import (
+    FEW,
+    GROUPS,
+    KNOWN,
+    LABELS,
+    PAIRS,
+    TEST,
+    TOPIC,
+    TRAIN,
+    X,
+    classifier,
+    few,
+    fitted,
+    pages,
+    quick,
+)
 
 
 def accuracies(target, n_each):
@@ -119,6 +94,8 @@ def test_the_report_and_its_display_say_that_the_groups_helped():
     display = FewShotReportDisplay.from_estimator(Pipeline([("clf", fitted())]))
     widths = [bar.get_width() for bar in display.bars_]
     assert_allclose(widths, [100 * entry["accuracy"] for entry in fitted().report_])
+    ends = [line[:, 0] for line in display.intervals_.get_segments()]
+    assert_allclose(ends, [[100 * e["low"], 100 * e["high"]] for e in fitted().report_])
     pytest.importorskip("matplotlib.pyplot").close(display.figure_)
 
 
@@ -261,11 +238,13 @@ def test_with_memory_new_labels_repeat_no_training_and_no_encoding(tmp_path, mon
 
 def test_a_frozen_embedder_is_not_trained_again(monkeypatch):
     frozen = FrozenEstimator(quick(random_state=0).fit(PAIRS))
-    expected = fitted().predict_proba(X[TEST])
     monkeypatch.setattr(entry, "fit", None)
-    clf = classifier(embedder=frozen).fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
-    assert_allclose(clf.predict_proba(X[TEST]), expected)
-    assert classifier(embedder=frozen).fit(X[KNOWN], FEW[KNOWN]).score(X[TEST], TOPIC[TEST]) > 0.9
+    with pytest.warns(UserWarning, match="frozen embedder was trained on the labelled rows"):
+        clf = classifier(embedder=frozen).fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
+    assert clf.embedders_ == {"input": frozen.estimator}
+    assert clf.score(X[TEST], TOPIC[TEST]) > 0.9
+    unseen = classifier(embedder=frozen).fit(X[800::10], TOPIC[800::10])  # with no warning
+    assert unseen.score(X[TRAIN], TOPIC[TRAIN]) > 0.9
 
 
 @pytest.mark.parametrize("routing", [False, True])
@@ -277,7 +256,9 @@ def test_a_search_with_our_scorers(routing, tmp_path):
     with config_context(enable_metadata_routing=routing):
         search.fit(X[KNOWN], FEW[KNOWN], **{"pairs" if routing else "clf__pairs": PAIRS})
         pooled = search.best_estimator_.predict(X[TEST], groups=GROUPS[TEST])
-    assert search.best_params_ == {"clf__embedder__n_components": 6}
+    width = search.best_estimator_[-1].embedders_["input"].n_components_
+    assert search.best_params_ == {"clf__embedder__n_components": width}
+    assert search.best_score_ > 0.7
     assert np.mean(pooled == TOPIC[TEST]) > 0.95
 
 
@@ -303,6 +284,11 @@ def test_cross_validation_of_one_table_scores_its_labelled_rows(scoring):
         ({}, FEW[:-1], "800 rows and y has 799"),
         ({}, FEW + 0.5, "Unknown label type"),
         ({"embedder": MeanClassifier()}, FEW, "embedder must be"),
+        ({"context": "after"}, FEW, "context must be"),
+        ({"distill": "yes"}, FEW, "distill must be"),
+        ({"descriptions": ["a", "b"]}, FEW, "descriptions must be"),
+        ({"descriptions": {0: "a", 1: "b"}}, FEW, "X must be texts"),
+        ({}, None, "give descriptions"),
         ({"pretrained": 3}, FEW, "pretrained must be"),
         ({"embedder": quick(learning_rate=-1)}, FEW, "learning_rate must be"),
     ],
@@ -317,4 +303,72 @@ def test_a_bad_fit_names_the_cause_and_changes_nothing(parameters, y, words):
 def test_verbose_shows_progress(capsys):
     classifier(verbose=1).fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
     printed = capsys.readouterr().err
-    assert all(name in printed for name in ("training", "means of the groups", "folds"))
+    assert all(
+        name in printed for name in ("training", "folds of the labels", "folds of the student")
+    )
+
+
+def test_the_default_embedder_can_be_searched():
+    clf = FewShotClassifier().set_params(embedder__n_components=3, context="all")
+    assert (clf.embedder.n_components, clf.context) == (3, "all")
+    assert FewShotClassifier().set_params(verbose=1).embedder is None
+
+
+def test_a_setting_that_the_classifier_overrides_gets_a_warning():
+    with pytest.warns(UserWarning, match="keep_input=0.5 is not used"):
+        classifier(embedder=quick(keep_input=0.5)).fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
+    flatten = FunctionTransformer(np.reshape, kw_args={"shape": (-1, 26)})
+    with pytest.warns(UserWarning, match="encoder.* not used"):
+        clf = classifier(embedder=quick(encoder="cnn"), pretrained=flatten)
+        clf.fit(X[TRAIN].reshape(-1, 1, 26), FEW, groups=GROUPS[TRAIN])
+    assert list(clf.embedders_) == ["pretrained"]
+
+
+def test_the_rows_are_split_into_words_once(monkeypatch):
+    calls, fit_read = [], Preprocessor.fit_read.__func__
+
+    def counted(cls, rows, request):
+        calls.append(len(rows))
+        return fit_read(cls, rows, request)
+
+    monkeypatch.setattr(Preprocessor, "fit_read", classmethod(counted))
+    monkeypatch.setattr(Preprocessor, "read", None)
+    classifier().fit(TEXTS[TRAIN], FEW, groups=GROUPS[TRAIN])
+    assert calls == [800]
+
+
+def test_a_corpus_that_is_too_large_is_sampled(monkeypatch):
+    monkeypatch.setattr(corpus, "_MOST_ROWS", 100)
+    for rows, y, given in [
+        (X[TRAIN], FEW, {"groups": GROUPS[TRAIN]}),
+        (X[KNOWN], FEW[KNOWN], {"pairs": PAIRS}),
+    ]:
+        clf = classifier().fit(rows, y, **given)
+        assert clf.score(X[TEST], TOPIC[TEST]) > 0.9
+        assert clf.report_[-1]["accuracy"] > 0.8
+
+
+def test_a_new_scorer_is_one_class(monkeypatch):
+    """The classes are rings around one centre, which no linear scorer can tell apart."""
+
+    class Radius(Scorer):
+        @classmethod
+        def offer(cls, setting):
+            yield cls("radius", [setting.views["input"]], prior=1)
+
+        def fit(self, lesson):
+            radii = np.linalg.norm(lesson.examples(self.views[0]), axis=1)
+            means = lesson.Y.T @ radii / lesson.Y.sum(axis=0)
+
+            def scores(reader):
+                return -abs(np.linalg.norm(reader.batch["input"], axis=1)[:, None] - means)
+
+            return SimpleNamespace(scores=scores)
+
+    monkeypatch.setattr(scorers, "KINDS", [*scorers.KINDS, Radius])
+    y = np.arange(200) % 2
+    rows = normalize(np.random.default_rng(0).normal(size=(200, 5))) * (1 + 2 * y[:, None])
+    with pytest.warns(NoSimilarityWarning):
+        clf = FewShotClassifier(random_state=0).fit(rows[:40], y[:40])
+    assert clf.score(rows[40:], y[40:]) > 0.95
+    assert max(clf.report_[:-1], key=lambda entry: entry["weight"])["name"] == "radius"

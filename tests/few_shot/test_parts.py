@@ -7,13 +7,20 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
 from sklearn_curl import suggest_rows
-from sklearn_curl._classification.refinement import refined_sums
-from sklearn_curl._classification.stacking import assign_folds, fit_weights
-from sklearn_curl._classification.views import within_groups
-from sklearn_curl._data.graph import Groups, membership_of
+from sklearn_curl._data.graph import Edges, Groups, membership_of
+from sklearn_curl._data.ids import one_hot
+from sklearn_curl._few_shot.folds import deal, deal_folds
+from sklearn_curl._few_shot.halves import split_in_halves
+from sklearn_curl._few_shot.scorers.refined import refined_sums
+from sklearn_curl._few_shot.scorers.ridge import solve
+from sklearn_curl._few_shot.stacking import fit_weights
+from sklearn_curl._few_shot.targets import OneLabel, SeveralLabels
+from sklearn_curl._few_shot.threads import Threads
+from sklearn_curl._few_shot.views import within_groups
 
 
 def test_refinement_is_soft_k_means():
@@ -30,19 +37,78 @@ def test_weights_recover_those_that_made_the_labels():
     rng = np.random.default_rng(0)
     scores, truth, bias = rng.normal(size=(3, 4000, 4)), [1.5, 0, 0.5], [1, 0, 0, -1]
     y = (np.tensordot(truth, scores, 1) + bias + rng.gumbel(size=(4000, 4))).argmax(axis=1)
-    weights, intercepts = fit_weights(scores, y, np.array([0, 1.0, 0]))
+    prior = np.array([0, 1.0, 0])
+    weights, intercepts = fit_weights(scores, np.eye(4, dtype=bool)[y], prior, 3, OneLabel())
     assert_allclose(weights, truth, atol=0.1)
     assert_allclose(intercepts, bias, atol=0.15)
+    Y = np.tensordot(truth, scores, 1) + bias + rng.logistic(size=(4000, 4)) > 0
+    weights, intercepts = fit_weights(scores, Y, prior, 3, SeveralLabels())
+    assert_allclose([*weights, *intercepts], [*truth, *bias], atol=0.15)
+
+
+def test_the_ridge_is_that_of_scikit_learn():
+    rng = np.random.default_rng(0)
+    X, Y, weights = rng.random((60, 9), np.float32), rng.random((60, 3)), rng.integers(3, size=60)
+    tables, offsets = solve([sparse.csr_array(X[:, :4]), X[:, 4:]], Y, weights, 2.0, 50)
+    expected = Ridge(2.0).fit(X, Y, weights)
+    assert_allclose(np.vstack(tables), expected.coef_.T, atol=1e-3)
+    assert_allclose(offsets, expected.intercept_, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_windows_are_sums_over_a_rows_group(seed):
+    rng = np.random.default_rng(seed)
+    codes, X = rng.integers(-1, 5, size=40), rng.normal(size=(40, 2))
+    threads = Threads(codes)
+    for row in range(40):
+        mates = np.flatnonzero(codes == codes[row]) if codes[row] >= 0 else np.array([row])
+        away = np.arange(len(mates)) - list(mates).index(row)
+        near = 0.6 ** abs(away)
+        windows = {"so far": away <= 0, "recent": near * (away <= 0), "next": near * (away >= 0)}
+        for window, weights in (windows | {"group": np.ones(len(mates))}).items():
+            assert_allclose(threads.means(window, X)[row], np.average(X[mates], 0, weights))
+        assert threads.near(np.array([row]), 2).tolist() == mates[abs(away) <= 2].tolist()
+    chunks = list(threads.chunks(7))
+    assert sorted(np.concatenate(chunks)) == list(range(40))
+    assert all(len(threads.with_mates(chunk)) == len(chunk) for chunk in chunks)
+
+
+@pytest.mark.parametrize("links", ["groups", "pairs", "chain"])
+def test_a_half_is_trained_without_its_rows_or_their_copies(links):
+    digests = np.random.default_rng(0).integers(2**60, size=200).astype(np.uint64)
+    digests[100:140] = digests[:40]
+    graph = {
+        "groups": Groups.from_codes(np.arange(200) // 4),
+        "pairs": Edges(np.arange(200).reshape(-1, 2), None, np.arange(200)),
+        "chain": Edges(np.arange(199)[:, None] + [0, 1], None, np.arange(200)),
+    }[links]
+    half, graphs = split_in_halves(graph, digests)
+    for side in (0, 1):
+        assert len(graphs[side]) > len(graph) / 8
+        assert not np.isin(digests[half == side], digests[graphs[side].members]).any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fold_hides_the_groups_and_the_copies_of_its_rows(seed):
+    rng = np.random.RandomState(seed)
+    y, groups, copies = rng.randint(4, size=80), rng.randint(40, size=80), rng.randint(50, size=80)
+    half = np.where(groups < 30, groups % 2, -1)
+    folds = list(deal_folds(one_hot(y), [groups], copies, half, rng))
+    assert sorted(np.concatenate([fold.held for fold in folds])) == list(range(80))
+    for fold in folds:
+        assert set(half[fold.held]) <= {-1, fold.half}
+        assert not set(groups[fold.held]) & set(groups[~fold.hidden])
+        assert not set(copies[fold.held]) & set(copies[~fold.hidden])
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_folds_are_even_in_each_class_and_keep_groups_whole(seed):
     rng = np.random.RandomState(seed)
     y = rng.permutation(np.arange(70) % 7)
-    folds = assign_folds(y, np.arange(70), rng)
+    folds = deal(y, np.arange(70), 5, rng)
     assert (np.bincount(5 * y + folds) == 2).all()
     groups = np.unique(rng.randint(30, size=70), return_inverse=True)[1]
-    folds = assign_folds(y, groups, rng)
+    folds = deal(y, groups, 5, rng)
     assert len(set(zip(groups, folds, strict=True))) == groups.max() + 1
 
 
