@@ -1,4 +1,4 @@
-"""Build sgd, multidogo and medquad from their public repositories, which it clones with git.
+"""Build the data sets with natural groups from their public repositories, which it clones with git.
 
 It draws its own sample of groups, so figures will differ a little from those in the docs.
 """
@@ -31,6 +31,7 @@ def sgd(source):
                         "group": dialogue["dialogue_id"],
                         "intent": None if intent == "NONE" else intent,
                         "domain": frame["service"].split("_")[0],
+                        "acts": "|".join(sorted({action["act"] for action in frame["actions"]})),
                     }
 
 
@@ -64,6 +65,25 @@ def medquad(source):
                 }
 
 
+def star(source):
+    """The user's turns in the single-task dialogues."""
+    for path in sorted(source.glob("dialogues/*.json")):
+        dialogue = json.loads(path.read_text(encoding="utf-8"))
+        scenario = dialogue["Scenario"]
+        for event in () if scenario["MultiTask"] else dialogue["Events"]:
+            if (event["Agent"], event["Action"]) == ("User", "utter"):
+                task = scenario["WizardCapabilities"][0]["Task"]
+                yield {"text": event["Text"], "group": dialogue["DialogueID"], "task": task}
+
+
+def csabstruct(source):
+    """The sentences of each abstract, with their roles."""
+    with (source / "data/CSAbstruct/train.jsonl").open(encoding="utf-8") as lines:
+        for number, abstract in enumerate(map(json.loads, lines)):
+            for text, role in zip(abstract["sentences"], abstract["labels"], strict=True):
+                yield {"text": text, "group": number, "role": role}
+
+
 # The reader, the repository on GitHub, and the groups to train on, to validate and to test
 SETS = {
     "sgd": (sgd, "google-research-datasets/dstc8-schema-guided-dialogue", (900, 300, 400)),
@@ -73,6 +93,8 @@ SETS = {
         (1300, 500, 700),
     ),
     "medquad": (medquad, "abachaa/MedQuAD", (700, 200, 300)),
+    "star": (star, "RasaHQ/STAR", (620, 178, 230)),
+    "csabstruct": (csabstruct, "allenai/sequential_sentence_classification", (520, 200, 180)),
 }
 
 

@@ -1,16 +1,12 @@
 """A pretrained model that encodes no row twice, so that many draws of labels cost little."""
 
-from functools import cache
-
 import numpy as np
 from joblib import Memory
 
+from benchmarks.tasks import MINILM
 from sklearn_curl import Pretrained
 
-
-@cache
-def _store():
-    return {}
+_VECTORS = {}
 
 
 def _encode(model, rows):
@@ -18,15 +14,12 @@ def _encode(model, rows):
 
 
 class Remembered(Pretrained):
-    """It looks texts up among those that `learn` was given."""
-
-    @property
-    def vectors(self):
-        return _store()
+    """It looks texts up among those that it has encoded. `learn` keeps them on disk too."""
 
     def learn(self, texts, folder):
-        encoded = Memory(folder, verbose=0).cache(_encode)(self.model, list(texts))
-        self.vectors.update(zip(texts, encoded, strict=True))
+        if not _VECTORS.keys() >= set(texts):
+            encoded = Memory(folder, verbose=0).cache(_encode)(self.model, sorted(set(texts)))
+            _VECTORS.update(zip(sorted(set(texts)), encoded, strict=True))
         return self
 
     def fit(self, X=None, y=None):
@@ -34,4 +27,10 @@ class Remembered(Pretrained):
         return self
 
     def transform(self, X):
-        return np.stack([self.vectors[text] for text in X])
+        if new := sorted(set(X) - _VECTORS.keys()):
+            _VECTORS.update(zip(new, _encode(self.model, new), strict=True))
+        return np.stack([_VECTORS[text] for text in X])
+
+
+def minilm_for(task, folder):
+    return Remembered(MINILM).learn(task.train.text, folder).learn(task.test.text, folder)

@@ -117,7 +117,7 @@ def products(records, split, seed, with_non_matches=False):
 def answers(folder, split, seed, cache):
     """nDCG@10 of a question's answers among all answers."""
     rows = read_rows(folder, "medquad")
-    frozen = Remembered(MINILM).learn(sorted({*rows.question, *rows.text}), cache)
+    frozen = Remembered(MINILM).learn([*rows.question, *rows.text], cache)
     train, asked = rows[rows.split == "train"], rows.question[rows.split == split].unique()
     embedder = ContrastiveEmbedder(preprocessor=frozen, random_state=seed)
     embedder.fit(SimilarPairs(train.question, train.text))

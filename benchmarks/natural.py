@@ -1,140 +1,127 @@
-"""Few labels on natural groups: six tasks, beside TF-IDF, a frozen model and SetFit.
+"""Accuracy against the number of labels, on eight tasks with natural groups.
 
-SetFit takes minutes a fit, so it gets the first draw of labels only, and only with --setfit.
+SetFit takes minutes a fit, so it gets the first draw only, and only if --methods names it.
 """
 
-import tempfile
 from functools import cache
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import Pipeline, make_pipeline
+import numpy as np
+import pandas as pd
 
-from benchmarks.common import Results, data_folder, parser, timed, warm_up
-from benchmarks.frozen import Remembered
+from benchmarks import by_hand
+from benchmarks.common import Results, calibration_gap, data_folder, parser
+from benchmarks.frozen import minilm_for
 from benchmarks.natural_picture import picture
-from benchmarks.natural_tasks import TASKS, load
+from benchmarks.natural_tasks import DRESSED, TASKS, load
 from benchmarks.peers.setfit_model import fit_setfit
-from benchmarks.pipeline import calibration_error
 from benchmarks.tasks import MINILM
-from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, MeanClassifier, SimilarPairs
+from sklearn_curl import FewShotClassifier
 
-KEPT_SHARES = [1, 0.8, 0.5, 0]  # a tie goes to the first
-
-
-class Methods:
-    """Each method, from a task and a draw of its labels to scores on the test rows."""
-
-    def __init__(self, folder, split, cache_folder):
-        self.folder, self.split, self.cache = folder, split, str(cache_folder)
-        self.task = cache(self.task)
-
-    def task(self, name):
-        return load(self.folder, name, self.split)
-
-    def minilm(self, task):
-        frozen = Remembered(MINILM)
-        for part in (task.train, task.test):
-            if not frozen.vectors.keys() >= set(part.text):
-                frozen.learn(sorted(set(part.text)), self.cache)
-        return frozen
-
-    def measure(self, method, task, n_labels, draw):
-        task = self.task(task)
-        name, _, on = method.partition(" on ")
-        y = task.draw(n_labels, draw)
-        return getattr(self, name.replace("-", "_"))(task, y, self.minilm(task) if on else None)
-
-    def input(self, task, y, minilm):
-        features = minilm or TfidfVectorizer(sublinear_tf=True).fit(task.train.text)
-        pipe = make_pipeline(FrozenEstimator(features), MeanClassifier("cosine"))
-        return {"accuracy": task.accuracy(pipe.fit(*task.labelled(y)).predict(task.test.text))}
-
-    def _pipeline(self, task, y, minilm, shares, cv):
-        embedder = ContrastiveEmbedder(
-            preprocessor=minilm or "auto", memory=self.cache, random_state=0
-        )
-        pipe = Pipeline([("embed", embedder), ("clf", MeanClassifier("cosine"))])
-        pairs = SimilarPairs.from_groups(task.train.text, task.train.group)
-        search = GridSearchCV(pipe, {"embed__keep_input": shares}, cv=cv)
-        search.fit(*task.labelled(y), embed__pairs=pairs)
-        return {"accuracy": task.accuracy(search.predict(task.test.text))}
-
-    def embedder(self, task, y, minilm):
-        return self._pipeline(task, y, minilm, ["auto"], cv=2)
-
-    def grid(self, task, y, minilm):
-        return self._pipeline(task, y, minilm, KEPT_SHARES, cv=int(y.value_counts().min()))
-
-    def few_shot(self, task, y, minilm):
-        classifier = FewShotClassifier(pretrained=minilm, memory=self.cache, random_state=0)
-        classifier.fit(task.train.text, y, groups=task.train.group)
-        text, labels = task.test.text, task.test.label.to_numpy(object)
-        return {
-            "accuracy": task.accuracy(classifier.predict(text)),
-            "pooled": task.accuracy(classifier.predict(text, groups=task.test.group)),
-            "calibration gap": calibration_error(classifier, text, labels),
-        }
-
-    def setfit(self, method, task, n_labels, draw):
-        task = self.task(task)
-        predict = fit_setfit(MINILM, *task.labelled(task.draw(n_labels, draw)), seed=0)
-        return {"accuracy": task.accuracy(predict(task.test.text))}
-
-    def costs(self, task):
-        """Seconds of a first fit, of a refit with other labels, and of a SetFit fit."""
-        task = self.task(task)
-        self.minilm(task)  # neither side pays for the download or the imports
-        warm_up()
-        with tempfile.TemporaryDirectory() as empty:
-            fit = FewShotClassifier(pretrained=MINILM, memory=empty, random_state=0).fit
-            first, again = (
-                timed(fit, task.train.text, task.draw(5, draw), groups=task.train.group)[1]
-                for draw in (1, 0)
-            )
-        setfit = timed(fit_setfit, MINILM, *task.labelled(task.draw(5, 0)), seed=0)[1]
-        return {"first fit": first, "refit": again, "SetFit": setfit}
+# What each of our methods sets. All but one have MiniLM as the pretrained model.
+OURS = {
+    "ours": {},
+    "ours, before": {"context": "before"},
+    "ours, all": {"context": "all"},
+    "ours, distilled": {"distill": True},
+    "ours, no model": {"pretrained": None},
+    "ours, names": {"descriptions": True},
+    "ours, names, all": {"descriptions": True, "context": "all"},
+}
+METHODS = [*by_hand.RECIPES, *OURS, "SetFit"]
+LABELS = ["0", "2 a class", "5 a class", "200", "2000", "all"]
+# What runs when no method is named. Every number of labels but 0 also has the curve's.
+CURVE = [*by_hand.SINGLE_ROWS, "with thread", "ours", "ours, before"]
+PLAN = {
+    "0": ["nearest name", "ours, names", "ours, names, all"],
+    "2 a class": [*CURVE, "ours, names"],
+    "5 a class": [*CURVE, "ours, all", "ours, distilled", "ours, no model"],
+}
 
 
-def summary(rows):
-    """The accuracy of each method on each task, and its mean."""
-    table = rows.pivot_table("accuracy", ["n_labels", "method"], "task", sort=False)
-    return table.assign(mean=table.mean(axis=1)).sort_index().round(1).to_string()
+def classifier(task, cache_folder, **given):
+    given = {"pretrained": minilm_for(task, cache_folder), **given}
+    if given.get("descriptions"):
+        given["descriptions"] = task.descriptions
+    return FewShotClassifier(memory=cache_folder, random_state=0, **given)
+
+
+def judge(fitted, task):
+    """The accuracy on the test rows, what the report claimed, and how well it is calibrated."""
+
+    def asked(groups):
+        probabilities = fitted.predict_proba(task.test.text, groups=groups)
+        predicted = fitted.classes_[probabilities.argmax(axis=1)]
+        is_right = predicted[task.is_scored] == task.truth
+        confidence = probabilities.max(axis=1)[task.is_scored]
+        return task.accuracy(predicted), calibration_gap(confidence, is_right)
+
+    accuracy, gap = asked(task.test.group if fitted.context else None)
+    claimed = {f"reported {k}": 100 * fitted.report_[-1][k] for k in ("accuracy", "low", "high")}
+    figures = {"accuracy": accuracy, "calibration gap": gap, **claimed}
+    if not fitted.context:
+        figures["pooled accuracy"], figures["pooled gap"] = asked(task.test.group)
+    return figures
+
+
+def measure(task, method, y, cache_folder):
+    if method in OURS:
+        unfitted = classifier(task, cache_folder, **OURS[method])
+        return judge(unfitted.fit(task.train.text, y, groups=task.train.group), task)
+    if method == "SetFit":
+        predicted = fit_setfit(MINILM, *task.labelled(y), seed=0)(task.test.text)
+    else:
+        predicted = by_hand.RECIPES[method](task, y, minilm_for(task, cache_folder))
+    return {"accuracy": task.accuracy(predicted)}
+
+
+def table_of(rows, figure):
+    """A figure of each method on each task, and its mean."""
+    table = rows.pivot_table(figure, ["labels", "method"], "task", sort=False)
+    return table.assign(mean=table.mean(axis=1))
+
+
+def with_best_by_hand(rows):
+    """Add, for each task and number of labels, the recipe for single rows that did best."""
+    recipes = rows[rows.method.isin(list(by_hand.SINGLE_ROWS))]
+    means = recipes.groupby(["task", "labels", "method"]).accuracy.transform("mean")
+    best = recipes[means == means.groupby([recipes.task, recipes.labels]).transform("max")]
+    best = best.drop_duplicates(["task", "labels", "draw"]).assign(method="best by hand")
+    return pd.concat([rows, best], ignore_index=True)
+
+
+def print_tables(rows):
+    print("Accuracy", table_of(rows, "accuracy").sort_index().round(1).to_string(), sep="\n")
+    ours = rows[rows.method.isin(list(OURS)) & (rows.labels != "0")]
+    if len(ours):
+        holds = ours.accuracy.between(ours["reported low"], ours["reported high"])
+        ours = ours.assign(excess=ours["reported accuracy"] - ours.accuracy, holds=100 * holds)
+        for figure in np.intersect1d(["excess", "holds", "calibration gap", "pooled gap"], [*ours]):
+            print(figure, table_of(ours, figure).sort_index().round(2).to_string(), sep="\n")
 
 
 def main(argv=None):
     arguments = parser(__doc__)
-    names = ["input", "embedder", "grid", "few-shot"]
-    everything = [f"{name}{on}" for on in ("", " on MiniLM") for name in names]
-    arguments.add_argument("--methods", nargs="*", choices=everything, default=everything)
-    arguments.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
-    arguments.add_argument("--labels", nargs="+", type=int, default=[5, 2])
-    arguments.add_argument("--draws", type=int, default=5)
+    arguments.add_argument("--methods", nargs="+", choices=METHODS)
+    arguments.add_argument("--tasks", nargs="+", choices=[*TASKS, *DRESSED], default=list(TASKS))
+    arguments.add_argument("--labels", nargs="+", default=LABELS, help='such as "5 a class" or 200')
+    arguments.add_argument("--draws", type=int, default=3)
     arguments.add_argument("--split", choices=["valid", "test"], default="test")
-    arguments.add_argument("--setfit", action="store_true", help="also run SetFit")
-    arguments.add_argument("--costs", choices=TASKS, help="time the fits on this task")
     args = arguments.parse_args(argv)
-    methods = Methods(data_folder(args), args.split, args.results / "cache")
-    results = Results(args, f"natural-{args.split}")
-    for task in args.tasks:
-        for n_labels in args.labels:
-            key = {"task": task, "n_labels": n_labels}
-            for method in args.methods:
-                for draw in range(args.draws):
-                    results.measure(methods.measure, method=method, **key, draw=draw)
-            if args.setfit:
-                results.measure(methods.setfit, method="SetFit", **key, draw=0)
-    if args.costs:
-        print(Results(args, "few-shot-costs").measure(methods.costs, task=args.costs))
-    rows = results.frame()
-    picture(rows).savefig(results.path.with_suffix(".png"), dpi=130)
-    print("The first draw", summary(rows[rows.draw == 0]), sep="\n")
-    print("All draws", summary(rows[rows.method != "SetFit"]), sep="\n")
-    ours = rows[rows.method.str.startswith("few-shot") & (rows.n_labels == max(args.labels))]
-    for measure in ("pooled", "calibration gap") if len(ours) else ():
-        table = ours.pivot_table(measure, "method", "task", sort=False)
-        print(measure, table.assign(mean=table.mean(axis=1)).round(3).to_string(), sep="\n")
+    results, cache_folder = Results(args, f"natural-{args.split}"), str(args.results / "cache")
+    task_of = cache(lambda name: load(data_folder(args), name, args.split))
+
+    def run(task, labels, method, draw):
+        return measure(task_of(task), method, task_of(task).draw(labels, draw), cache_folder)
+
+    for labels in args.labels:
+        for task in args.tasks:
+            for method in args.methods or PLAN.get(labels, CURVE):
+                has_one_draw = labels in ("0", "all") or method == "SetFit"
+                for draw in range(1 if has_one_draw else args.draws):
+                    results.measure(run, task=task, labels=labels, method=method, draw=draw)
+    rows = with_best_by_hand(results.frame())
+    picture(rows[rows.task.isin(list(TASKS))]).savefig(results.path.with_suffix(".png"), dpi=130)
+    print_tables(rows)
 
 
 if __name__ == "__main__":

@@ -1,39 +1,35 @@
-"""The README's picture: each method's accuracy on each task with natural groups."""
+"""The README's picture: the mean accuracy on the natural tasks, against the number of labels."""
 
 from matplotlib.figure import Figure
 
-STYLES = {  # the method, and its name, marker and colour
-    "input": ("TF-IDF", "s", "#999999"),
-    "input on MiniLM": ("frozen MiniLM", "D", "#555555"),
-    "SetFit": ("SetFit on MiniLM", "^", "#e69f00"),
-    "few-shot": ("ours", "o", "#56b4e9"),
-    "few-shot on MiniLM": ("ours on MiniLM", "o", "#0058a3"),
+LABELS = {
+    "0": "class names\nonly",
+    "2 a class": "2 a class",
+    "5 a class": "5 a class",
+    "200": "200 rows",
+    "2000": "2,000 rows",
+    "all": "all rows",
 }
-TITLES = {
-    "sgd domain": "Dialogues: the domain",
-    "medquad source": "Medical answers: the site",
-    "sgd intent": "Dialogues: the intent",
-    "medquad kind": "Medical answers: the question's kind",
-    "multidogo intent": "Support chats: the intent",
-    "sgd intent, opening": "Dialogues: the first turn's intent",
-}
+# Each line's name, its method with labels and with none, its colour and its style
+LINES = [
+    ("ours, with the thread", "ours, before", None, "#0058a3", "o-"),
+    ("by hand, with the thread", "with thread", None, "#555555", "s-"),
+    ("ours, single rows", "ours", "ours, names", "#0058a3", "o--"),
+    ("by hand, single rows", "best by hand", "nearest name", "#555555", "s--"),
+    ("SetFit, single rows", "SetFit", None, "#e69f00", "^--"),
+]
 
 
 def picture(rows):
-    """Plot the first draw of the most labels, since SetFit has no other."""
-    n_labels = rows.n_labels.max()
-    rows = rows[(rows.draw == 0) & (rows.n_labels == n_labels)]
-    table = rows.pivot_table("accuracy", "task", "method").reindex(index=TITLES, columns=STYLES)
-    figure = Figure(figsize=(8, 3.8), layout="constrained")
+    means = rows.pivot_table("accuracy", ["method", "labels"], "task").dropna().mean(axis=1)
+    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
     ax = figure.subplots()
-    for rank, (method, (name, marker, colour)) in enumerate(STYLES.items()):
-        heights = [line + 0.12 * (rank - 2) for line in range(len(table))]  # so that ties show
-        ax.plot(table[method], heights, marker, color=colour, label=name)
-    for line in range(0, len(table), 2):
-        ax.axhspan(line - 0.5, line + 0.5, color="#f2f2f2", zorder=0)
-    ax.set_yticks(range(len(table)), TITLES.values())
-    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=f"Accuracy from {n_labels} labels a class (%)")
-    ax.tick_params(left=False)
-    ax.spines[["left", "top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", ncols=len(STYLES), frameon=False, handletextpad=0)
+    for name, method, without_labels, colour, style in LINES:
+        keys = [(without_labels if labels == "0" else method, labels) for labels in LABELS]
+        heights = [means.get(key, float("nan")) for key in keys]
+        ax.plot(list(LABELS.values()), heights, style, color=colour, label=name)
+    ax.set(xlabel="Labels", ylabel=f"Mean accuracy on {rows.task.nunique()} tasks (%)")
+    ax.grid(axis="y", color="#eeeeee")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(loc="lower right", frameon=False)
     return figure

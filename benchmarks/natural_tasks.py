@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from benchmarks.dressing import dress
 from benchmarks.tasks import generated_text
 
 # The data set, the column of labels, and whether only a dialogue's first turn is classified
@@ -20,6 +21,8 @@ TASKS = {
     "star": ("star", "task", False),
     "csabstruct": ("csabstruct", "role", False),
 }
+# The same rows as they come out of a mailbox
+DRESSED = {f"{name}, dressed": name for name in ("sgd intent", "sgd domain", "star")}
 LEAST_GROUPS = 5  # a class in fewer training groups is left out
 
 
@@ -96,8 +99,10 @@ def _split(rows, split):
 
 
 def load(folder, task, split="test"):
-    name, column, opening = TASKS[task]
+    name, column, opening = TASKS[DRESSED.get(task, task)]
     rows = read_rows(folder, name)
+    if task in DRESSED:
+        rows["text"] = dress(rows.text, rows.group)
     rows["label"] = rows[column].where(rows.opening == 1) if opening else rows[column]
     n_groups = rows[rows.split == "train"].groupby("label").group.nunique()
     rows["label"] = rows.label.where(rows.label.map(n_groups) >= LEAST_GROUPS)

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import Pipeline
 
-from benchmarks.common import Results, data_folder, parser, peak_gigabytes, timed
+from benchmarks.common import Results, calibration_gap, data_folder, parser, peak_gigabytes, timed
 from benchmarks.tasks import banking77, percent_scores, wiki_articles
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier, SimilarPairs
 
@@ -31,13 +31,10 @@ def wiki(folder):
     return {**row, "fit seconds": seconds, "peak GB": peak_gigabytes()}
 
 
-def calibration_error(classifier, X, y, n_bins=15):
-    """The gap between confidence and accuracy, averaged over equally wide bins of confidence."""
+def calibration_error(classifier, X, y):
     probabilities = classifier.predict_proba(X)
-    confidence = probabilities.max(axis=1)
-    right = classifier.classes_[probabilities.argmax(axis=1)] == y
-    gaps = np.bincount((confidence * n_bins).astype(int), weights=confidence - right)
-    return float(np.abs(gaps).sum() / len(y))
+    is_right = classifier.classes_[probabilities.argmax(axis=1)] == y
+    return calibration_gap(probabilities.max(axis=1), is_right)
 
 
 def calibration(folder):

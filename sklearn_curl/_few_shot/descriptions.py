@@ -34,8 +34,8 @@ class Phrases:
                     f"{given!r:.80}. Leave out a class that has none."
                 )
             pairs += [(text, label) for text in texts]
-        texts, owners = map(as_objects, zip(*pairs, strict=True))
-        return cls(texts, check_labels(owners.tolist(), "The keys of descriptions"))
+        phrases, owners = zip(*pairs, strict=True)
+        return cls(as_objects(phrases), check_labels(list(owners), "The keys of descriptions"))
 
     def classes(self, among: np.ndarray) -> sparse.csr_array:
         """A row for each class, with a one for each of its phrases."""
@@ -65,5 +65,5 @@ class Phrases:
         return batch
 
     def warn_if_misspelled(self, labels: np.ndarray) -> None:
-        names = as_objects([*labels.tolist(), *self.owners.tolist()])
+        names = as_objects([str(name) for name in (*labels, *self.owners) if isinstance(name, str)])
         warn_of_spellings(names, "y with the keys of descriptions")

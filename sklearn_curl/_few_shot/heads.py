@@ -72,7 +72,8 @@ class Linear:
         return cls({view.name: Term(view, table)}, offsets)
 
     def scores(self, reader: Scores) -> np.ndarray:
-        return sum(term.product(reader.batch) for term in self.terms.values()) + self.offsets
+        products = (term.product(reader.batch) for term in self.terms.values())
+        return np.asarray(sum(products) + self.offsets)
 
     def cosines(self, batch: Batch) -> np.ndarray:
         """The cosines to the classes, for a head whose one table holds their means."""

@@ -194,7 +194,8 @@ class Learner:
 
     def _embedder_of_vectors(self) -> dict[str, Any]:
         """The parameters to reset: what was said of the raw rows does not apply to vectors."""
-        given, reset = self.template, {}
+        given = self.template
+        reset: dict[str, Any] = {}
         if not is_auto(given.preprocessor):
             reset["preprocessor"] = "auto"
         if given.column_kinds is not None:

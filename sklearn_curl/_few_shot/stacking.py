@@ -19,6 +19,7 @@ _RIDGE = 3.0  # pulls the weights towards a multiple of the prior; from 3 to 10 
 # which are no log odds. So it takes more labels to move away from it. That gained a point from 5
 # labels a class.
 _RIDGE_BESIDE_STUDENT = 100.0
+_RIDGE_IN_CONTEXT = 10.0  # there, the labels must be free to say which window counts
 _SCALE_RIDGE = 0.05  # keeps that multiple finite when every label is predicted correctly
 _INTERCEPT_RIDGE = 2.0  # so an intercept of 1 takes two labels that call for it
 _MULTILABEL_INTERCEPT_RIDGE = 0.1  # there, the intercept alone says how rare a class is
@@ -75,7 +76,7 @@ class Evidence:
         if not self.task.is_multilabel:
             prior = _earned(prior, judged, Y)
         intercepts = np.zeros(len(takes_part))
-        ridge = _RIDGE_BESIDE_STUDENT if any(s.is_taught for s in scorers) else _RIDGE
+        ridge = _ridge(scorers)
         weights, intercepts[takes_part] = fit_weights(judged, Y, prior, ridge, self.task)
         if not weights[np.isfinite(spreads)].any():  # none is better than chance
             weights = 1e-3 * prior
@@ -118,6 +119,13 @@ def by_prior(scorers: Sequence[Scorer], scores: Scores | Mapping, task: Task) ->
     prior[[s.context is not None and not s.is_taught for s in scorers]] *= _UNTESTED_CONTEXT
     prior[[s.is_taught for s in scorers]] *= _UNTESTED_STUDENT
     return _named(scorers, _PRIOR_SCALE * prior / prior.sum(), spreads, intercepts)
+
+
+def _ridge(scorers: Sequence[Scorer]) -> float:
+    students = [scorer for scorer in scorers if scorer.is_taught]
+    if not students:
+        return _RIDGE
+    return _RIDGE_IN_CONTEXT if any(s.context for s in students) else _RIDGE_BESIDE_STUDENT
 
 
 def _prior(scorers: Sequence[Scorer]) -> np.ndarray:

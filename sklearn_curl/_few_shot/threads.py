@@ -63,7 +63,7 @@ class Threads:
 
     def totals(self, X: np.ndarray) -> np.ndarray:
         """The sum of each group's rows."""
-        return one_hot(self.codes).T @ X
+        return one_hot(self.codes).T.tocsr() @ X
 
     def sums(self, window: str, X: np.ndarray) -> np.ndarray:
         """For each row, the weighted sum of the rows in its window.

@@ -89,8 +89,14 @@ def _embedder_of(model: Record, device: Any) -> Record:
         "n_components": model["n_components"],
         **dict.fromkeys((*unknown, "augment")),
     }
-    fit = {"type": "fit", "model": model, "hyperparameters": hyperparameters, "best_params": {}}
-    fit |= {"history": [], "trials": [], "blends": [], "validation_score": math.nan}
+    fit: Record = {"type": "fit", "model": model, "hyperparameters": hyperparameters}
+    fit |= {
+        "best_params": {},
+        "history": [],
+        "trials": [],
+        "blends": [],
+        "validation_score": math.nan,
+    }
     fit |= {"found_signal": True, "leaks": False, "optimizer": None}
     return {
         "format": 3,

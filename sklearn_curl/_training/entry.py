@@ -113,8 +113,8 @@ class Training:
         """With no held-out rows, nothing is tuned or watched. Rounding would only take time."""
         parameters = self.data.parameters
         chosen = {k: v for k, v in self.embedder.best_params_.items() if k in vars(parameters)}
-        fixed = {"validation_fraction": 0, "callbacks": [], "weight_bits": 32, "warm_start": False}
-        return replace(parameters, **chosen | fixed)
+        chosen.update(validation_fraction=0, callbacks=[], weight_bits=32, warm_start=False)
+        return replace(parameters, **chosen)
 
 
 def train_on_chunk(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitResult:

@@ -8,8 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
-from benchmarks import build_natural, gpu, natural_tasks, pipeline
+from benchmarks import build_natural, by_hand, gpu, natural_tasks, pipeline
+from benchmarks.common import Results
 from benchmarks.paper.supervised import TrainedLinear
 from benchmarks.peers import report, search
 from sklearn_curl import MeanClassifier
@@ -71,12 +76,25 @@ def test_merging(quick):
 
 
 def test_natural(quick, tmp_path):
-    methods = ["input", "grid", "few-shot"]
-    rows = quick("natural", "--tasks", "sgd domain", "--draws", "1", "--methods", *methods)
-    accuracy = rows.groupby("method").accuracy.mean()
-    assert accuracy["few-shot"] > accuracy["input"] + 10
-    assert accuracy["grid"] > accuracy["input"]
+    chosen = ["--tasks", "sgd domain", "--draws", "1", "--labels", "5 a class"]
+    rows = quick("natural", *chosen, "--methods", "ours, no model")
+    assert rows.accuracy.item() > 70
     assert (tmp_path / "natural-test-quick.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("recipe", [*by_hand.SINGLE_ROWS.values(), by_hand.with_thread])
+def test_the_recipes_by_hand_learn_from_the_labels(recipe):
+    task = natural_tasks.load(None, "sgd domain")
+    model = make_pipeline(TfidfVectorizer(), TruncatedSVD(8, random_state=0), Normalizer())
+    assert task.accuracy(recipe(task, task.draw("5 a class", 0), model.fit(task.train.text))) > 60
+
+
+def test_results_of_another_commit_are_measured_again(tmp_path):
+    def measure(commit, value):
+        args = SimpleNamespace(results=tmp_path, quick=False, commit=commit)
+        return Results(args, "toy").measure(lambda task: {"value": value}, task="a")["value"]
+
+    assert [measure("one", 1), measure("two", 2), measure("one", 3)] == [1, 2, 1]
 
 
 def test_simulated(quick):
@@ -93,6 +111,7 @@ def test_the_natural_sets_are_built_from_their_repositories_layouts(tmp_path):
 
     def turn(speaker, text, intent):
         frames = [{"service": "Banks_1", "state": {"active_intent": intent}}]
+        frames[0]["actions"] = [{"act": act} for act in ("THANK", "INFORM", "INFORM")]
         return {"speaker": speaker, "utterance": text, "frames": frames}
 
     turns = [turn("USER", "pay", "Pay"), turn("SYSTEM", "whom?", ""), turn("USER", "bye", "NONE")]
@@ -106,12 +125,21 @@ def test_the_natural_sets_are_built_from_their_repositories_layouts(tmp_path):
         )
     pair = f"<QAPair><Question qtype='causes'>Why?</Question><Answer>{'so ' * 40}</Answer></QAPair>"
     write("medquad/9_CDC_QA/1.xml", f"<Document><QAPairs>{pair}{pair}</QAPairs></Document>")
+    events = [{"Agent": who, "Action": "utter", "Text": who} for who in ("User", "Wizard", "User")]
+    scenario = {"MultiTask": False, "WizardCapabilities": [{"Task": "weather"}]}
+    dialogue = {"DialogueID": 1, "Events": events, "Scenario": scenario}
+    write("star/dialogues/1.json", json.dumps(dialogue))
+    abstract = {"sentences": ["We ask.", "We find."], "labels": ["objective", "result"]}
+    write("csabstruct/data/CSAbstruct/train.jsonl", json.dumps(abstract))
 
     build_natural.main([str(tmp_path)])
-    sgd, chats, pages = (natural_tasks.read_rows(tmp_path, name) for name in build_natural.SETS)
+    sets = (natural_tasks.read_rows(tmp_path, name) for name in build_natural.SETS)
+    sgd, chats, pages, star, abstracts = sets
+    assert star[["text", "task"]].to_numpy().tolist() == 2 * [["User", "weather"]]
+    assert abstracts.role.tolist() == ["objective", "result"]
     assert sgd.fillna("").to_numpy().tolist() == [
-        ["pay", 0, "Pay", "Banks", "train", 1],
-        ["bye", 0, "", "Banks", "train", 0],
+        ["pay", 0, "Pay", "Banks", "INFORM|THANK", "train", 1],
+        ["bye", 0, "", "Banks", "INFORM|THANK", "train", 0],
     ]
     assert chats.text[:2].tolist() == ["hi, a seat", "null"]
     assert chats.intent.str.endswith("/seat", na=False).tolist() == [True, False] * 5

@@ -6,7 +6,7 @@ from .means import ClassMeans, MeansWithinGroups
 from .pooled import PooledScores
 from .refined import RefinedMeans
 from .student import Student
-from .trained import TrainedHead
+from .trained import HeadOfGroups, TrainedHead
 
 KINDS: list[type[Scorer]] = [
     ClassMeans,
@@ -14,6 +14,7 @@ KINDS: list[type[Scorer]] = [
     RefinedMeans,
     Descriptions,
     TrainedHead,
+    HeadOfGroups,
     Student,
 ]
 

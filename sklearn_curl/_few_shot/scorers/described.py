@@ -58,7 +58,7 @@ def seed_rows(
     """Choose the surest rows of these classes, from groups that have no label, and one of each."""
     corpus, threads = material.corpus, material.corpus.threads
     reader = Scores(corpus, {scorer.name: scorer.head(material) for scorer in scorers})
-    scores = sum(scorer.prior * reader[scorer.name] for scorer in scorers)
+    scores = np.asarray(sum(scorer.prior * reader[scorer.name] for scorer in scorers))
     scores = scores + _GROUP_WEIGHT * threads.means(GROUP, scores)
     second, best = np.partition(scores, -2, axis=1)[:, -2:].T
     is_free = ~np.isin(threads.codes, threads.codes[material.labelled])

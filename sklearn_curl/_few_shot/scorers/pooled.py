@@ -8,7 +8,7 @@ from ..threads import WINDOWS
 from .base import Lesson, Scorer
 
 # The share of a scorer's prior that each of its windows gets
-_SHARES = {"input": 0.3, "student": 0.3, "descriptions, pretrained": 0.5}
+_SHARES = {"input": 0.3, "head of groups": 1.0, "student": 0.3, "descriptions, pretrained": 0.5}
 
 
 @dataclass

@@ -45,7 +45,8 @@ def solve(
     shares, ends = weights.T / weights.sum(), np.cumsum([X.shape[1] for X in blocks])[:-1]
 
     def predict(table: np.ndarray) -> np.ndarray:
-        return sum(X @ part for X, part in zip(blocks, np.split(table, ends), strict=True))
+        parts = zip(blocks, np.split(table, ends), strict=True)
+        return np.asarray(sum(X @ part for X, part in parts))
 
     def pull(errors: np.ndarray) -> np.ndarray:
         errors = weights * (errors - shares @ errors)  # the offsets take the mean

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
+from ..._data.ids import one_hot
+from ..._data.rows import unit_length
 from ..heads import Linear
 from ..sources import INPUT, PLACE, PLACE_IN_WHOLE, PRETRAINED
 from ..threads import GROUP, NEXT, RECENT, SO_FAR
@@ -13,7 +16,9 @@ from .base import Lesson, Scorer, Setting
 from .ridge import fit_ridge, frequent_columns
 
 MAX_CLASSES = 256  # a table of words by classes would be too large beyond that
+# Rows have a length of about 1 in each view. More steps changed no accuracy.
 _ALPHA, _STEPS = 1.0, 25
+_GROUP_ALPHA = 0.3  # a group's words are less noisy than a row's
 _PRIOR = 1.0
 _PLACE_PRIOR = 0.3
 WINDOWS_FOR = {"before": (SO_FAR, RECENT), "all": (RECENT, NEXT, GROUP)}
@@ -65,3 +70,35 @@ class TrainedHead(Scorer):
         parts = [frequent_columns(lesson.examples(view), 1) for view in self.views]
         weights = np.ones(len(lesson.used))
         return fit_ridge(self.views, parts, lesson.Y.toarray(), weights, _ALPHA, _STEPS)
+
+
+@dataclass
+class HeadOfGroups(Scorer):
+    """A ridge regression from the words of whole groups to the shares of their labels.
+
+    It learns from a label on "yes, please" what the rest of that thread says.
+    """
+
+    part = "head"
+
+    @classmethod
+    def offer(cls, setting: Setting) -> Iterator[Scorer]:
+        has_words = INPUT in setting.views and sparse.issparse(setting.corpus[INPUT])
+        if has_words and setting.has_groups and setting.n_classes <= MAX_CLASSES:
+            yield cls("head of groups", [setting.views[INPUT]], _PRIOR)
+
+    def fit(self, lesson: Lesson) -> Linear:
+        (view,), material = self.views, lesson.material
+        threads, key = material.corpus.threads, ("means of the groups", view.name)
+        if key not in material.shared:
+            material.shared[key] = unit_length(threads.totals(material.corpus.view(view)))
+        groups, codes, counts = np.unique(
+            threads.codes[lesson.rows], return_inverse=True, return_counts=True
+        )
+        shares = (one_hot(codes).T @ lesson.Y).toarray() / counts[:, None]
+        part = frequent_columns(material.shared[key][groups], 1)
+        return fit_ridge(self.views, [part], shares, counts, _GROUP_ALPHA, _STEPS)
+
+    @property
+    def needs_groups(self) -> bool:
+        return True
