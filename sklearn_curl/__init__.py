@@ -8,7 +8,7 @@ from ._embedder import ContrastiveEmbedder
 from ._few_shot.classifier import FewShotClassifier
 from ._few_shot.suggestion import suggest_rows
 from ._mean_classifier import MeanClassifier
-from ._pretrained import Pretrained
+from ._pretrained.transformer import Pretrained
 from ._utils.warnings import NoSimilarityWarning, NothingLearnedWarning
 from ._version import __version__ as __version__
 

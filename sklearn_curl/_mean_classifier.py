@@ -23,6 +23,7 @@ from ._data.labels import (
     check_weights,
     places_in_class,
     row_chunks,
+    warn_if_placeholder,
 )
 from ._data.rows import as_numbers, squared_norms
 from ._model.estimator import LastingEstimator, forget_fit, unchanged_on_error
@@ -283,6 +284,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         first = not hasattr(self, "classes_")
         X, y = validate_data(self, as_numbers(X), as_labels(y, "y"), reset=first, **_INPUT)
         y = check_labels(y, "y")
+        warn_if_placeholder(y, len(y))
         warn_of_spellings(np.concatenate([getattr(self, "classes_", y[:0]), y], dtype=object), "y")
         weights = check_weights(sample_weight, len(y))
 

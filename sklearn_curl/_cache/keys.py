@@ -1,6 +1,5 @@
 """Content hashes of parameters, the user's modules and functions included."""
 
-import dis
 import pickle
 import site
 import sys
@@ -23,7 +22,6 @@ _LIBRARY_FOLDERS = (
 )
 # Libraries wherever they lie, such as in a folder that "pip install --target" filled
 _LIBRARIES = {"sklearn_curl", "sklearn", "skorch", "torch", "scipy", "numpy"}
-_LOOK_OUTSIDE = {"open", "input", "eval", "exec", "globals", "__import__"}
 
 
 class Unkeyable(Exception):
@@ -40,17 +38,11 @@ def _is_installed(name: str | None) -> bool:
     return file is None or file.startswith(_LIBRARY_FOLDERS) or is_known
 
 
-def _globals_read_by(code: types.CodeType) -> Iterator[str]:
-    for step in dis.get_instructions(code):
-        is_global = step.opname in {"LOAD_GLOBAL", "LOAD_NAME"}
-        if is_global and step.argval not in _LOOK_OUTSIDE:
-            yield step.argval
-        elif isinstance(step.argval, types.CodeType):
-            yield from _globals_read_by(step.argval)
-        elif is_global or step.argval in ("environ", "getenv"):
-            raise Unkeyable(f"{code.co_name} uses {step.argval}")
-        elif step.opname == "IMPORT_NAME" and not _is_installed(step.argval):
-            raise Unkeyable(f"{code.co_name} imports {step.argval}")
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names_in(constant)
 
 
 def _is_torch_module(obj: Any) -> bool:
@@ -67,7 +59,10 @@ def _tensor_content(tensor: Any) -> Any:
 
 
 def _content(obj: Any) -> Any:
-    """All that a module, a function or a class is made of, or can read."""
+    """All that a module, a function or a class is made of, and the globals that it names.
+
+    What it reads from a file or the environment is not seen.
+    """
     if _is_torch_module(obj):
         return [type(obj), vars(obj)]
     name = [obj.__module__, obj.__qualname__] if _is_installed(obj.__module__) else obj.__qualname__
@@ -81,7 +76,7 @@ def _content(obj: Any) -> Any:
     return [
         content,
         vars(obj),
-        [obj.__globals__.get(key) for key in _globals_read_by(obj.__code__)],
+        [obj.__globals__.get(key) for key in _names_in(obj.__code__)],
     ]
 
 

@@ -12,6 +12,8 @@ from typing import Any, BinaryIO, Protocol, TypeVar
 
 from joblib import Memory
 
+from .._utils.warnings import collecting, warn_of_input
+
 Folder = str | os.PathLike[str]
 T = TypeVar("T")
 
@@ -127,7 +129,10 @@ def cached(
     with ExitStack() as lock:  # others who need this entry wait for it
         entry = processes.from_leader(lambda: lock.enter_context(file) or file.read())
         if not entry:
-            entry = {"result": compute()}
+            with collecting() as messages:
+                entry = {"result": compute(), "warnings": messages}
             if processes.leads:
                 file.write(entry)
+    for message in entry["warnings"]:  # a hit says what the first fit said of the data
+        warn_of_input(message)
     return entry["result"]

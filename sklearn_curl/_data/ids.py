@@ -23,7 +23,23 @@ def check_ids(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray:
     if ids.dtype == object and not all(isinstance(value, Hashable) for value in ids):
         raise TypeError(f"{name} must hold hashable ids, such as numbers, strings or tuples.")
     warn_of_spellings(ids, name)
+    _warn_if_rounded(ids, name)
     return ids
+
+
+def _warn_if_rounded(ids: np.ndarray, name: str) -> None:
+    floats = ids
+    if ids.dtype == object:
+        floats = np.array([value for value in ids if isinstance(value, float)])
+    if floats.dtype.kind == "f" and np.any(
+        np.abs(floats) >= 2 ** (np.finfo(floats.dtype).nmant + 1)
+    ):
+        warnings.warn(
+            f"{name} holds floats such as {np.nanmax(floats):.0f}, which are too large to be "
+            "exact, so different ids may have been rounded to one. pandas does that to a column "
+            "with a blank: read it with dtype=str.",
+            stacklevel=3,
+        )
 
 
 def without_colours(text: str) -> str:

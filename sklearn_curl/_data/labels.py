@@ -1,5 +1,6 @@
 """Handling of labelled rows that the mean classifier and the metrics share."""
 
+import warnings
 from collections.abc import Iterator
 from numbers import Number
 from typing import Any
@@ -10,11 +11,13 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from .ids import warn_of_spellings
+from .ids import plain_spelling, warn_of_spellings
 from .rows import as_column, as_numbers, is_missing
 
 _CHUNK_CELLS = 2**22
 _MAX_CHUNK_ROWS = 2**14
+_PLACEHOLDERS = {"-1", "-1.0", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"}
+_PLACEHOLDERS |= {"-99", "-100", "-999", "unknown", "unlabeled", "unlabelled"}
 
 
 def row_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
@@ -80,6 +83,20 @@ def split_labels(y: Any, name: str = "y") -> tuple[NDArray, NDArray]:
         raise ValueError(f"{name} has no labels: all are missing. Label a few rows of each class.")
     warn_of_spellings(labels, name)
     return known, check_labels(labels, name)
+
+
+def warn_if_placeholder(labels: NDArray, n_rows: int) -> None:
+    """Warn where most rows have a label that seems to mean "no label". It stays a class."""
+    classes, counts = np.unique(labels, return_counts=True)
+    commonest, are_signs = classes.item(counts.argmax()), set(classes.tolist()) == {-1, 1}
+    looks_unlabeled = plain_spelling(str(commonest)) in _PLACEHOLDERS and not are_signs
+    if looks_unlabeled and counts.max() > n_rows / 2:
+        warnings.warn(
+            f"{counts.max()} of {n_rows} labels are {commonest!r}, which counts as a class. If it "
+            "marks rows with no label, replace it with None or NaN for a FewShotClassifier, and "
+            "leave those rows out for a MeanClassifier.",
+            stacklevel=3,
+        )
 
 
 def check_same_kind(labels: NDArray, classes: NDArray) -> None:

@@ -13,7 +13,7 @@ from .graph import Edges, Groups
 from .hashing import hash_rows, row_digests
 from .ids import check_ids, id_codes
 from .non_matches import NonMatches
-from .rows import Rows, Stacked, as_rows, describe, is_frame, is_missing
+from .rows import Rows, Stacked, as_rows, as_typed, describe, is_frame, is_missing
 
 
 class SimilarPairs:
@@ -264,7 +264,7 @@ def _check_dissimilar(
 
 
 def _check_edges(edges: ArrayLike, n_rows: int, name: str = "edges") -> np.ndarray:
-    edges = np.asarray(edges)
+    edges = as_typed(edges)
     if edges.ndim != 2 or edges.shape[1] != 2 or not len(edges):
         raise ValueError(f"{name} must have shape (n_edges, 2), n_edges >= 1; got {edges.shape}.")
     if edges.dtype.kind not in "iu":

@@ -98,7 +98,7 @@ def as_numbers(X: Any) -> Any:
 
 def as_column(values: Any) -> np.ndarray:
     """Give ids or labels as an array that keeps each one exact."""
-    if frames.is_series(values) and not isinstance(values.dtype, np.dtype):
+    if frames.is_series(values) and not isinstance(getattr(values, "dtype", None), np.dtype):
         values = frames.values_of(values)
     elif hasattr(values, "to_list") and not isinstance(getattr(values, "dtype", None), np.dtype):
         values = values.to_list()  # a pandas array or index
@@ -107,6 +107,12 @@ def as_column(values: Any) -> np.ndarray:
         return as_objects(values)  # compound keys
     is_typed = hasattr(values, "__array__")
     return np.asarray(values, dtype=None if is_typed else object)
+
+
+def as_typed(values: Any) -> np.ndarray:
+    """An array of integers or flags, also from the nullable columns that numpy makes objects of."""
+    array = np.asarray(values)
+    return np.array(array.tolist()) if array.dtype == object else array
 
 
 def as_objects(X: Any) -> np.ndarray:

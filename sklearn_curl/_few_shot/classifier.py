@@ -16,14 +16,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._classification.ranking import top_k
 from .._data.ids import check_ids, id_codes
-from .._data.labels import check_weights
+from .._data.labels import check_weights, warn_if_placeholder
 from .._data.pairs import SimilarPairs, as_pairs
 from .._data.pictures import are_pictures
 from .._data.rows import Rows, as_rows, take
 from .._embedder import ContrastiveEmbedder
 from .._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
 from .._model.format import Record
-from .._pretrained import Pretrained
+from .._pretrained.transformer import Pretrained
 from .._training.supervision import check_like_pairs, how_to_pass
 from .._utils import rules
 from .._utils.warnings import NoSimilarityWarning
@@ -562,6 +562,8 @@ def _targets(y: Any, n_rows: int, phrases: Phrases | None) -> Targets:
             "label, give descriptions of the classes."
         )
     targets = read_targets(y, n_rows, may_be_empty=phrases is not None)
+    if len(targets.rows) and not targets.is_multilabel:
+        warn_if_placeholder(targets.classes[targets.Y.indices], n_rows)
     if phrases is not None:
         phrases.warn_if_misspelled(targets.classes)
         targets = targets.with_classes(phrases.owners)

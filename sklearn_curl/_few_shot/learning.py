@@ -15,14 +15,20 @@ from .._cache.storage import cached
 from .._data.hashing import hash_rows, row_digests
 from .._data.pairs import SimilarPairs
 from .._data.pictures import are_pictures
-from .._data.rows import Matrix, Rows, Stacked, kind_of, take, whole
+from .._data.rows import Matrix, Rows, Stacked, kind_of, spread_sample, take, whole
 from .._embedder import ContrastiveEmbedder
 from .._preprocessing.features import subset
 from .._preprocessing.numbers import Unscaled
 from .._preprocessing.plans import plan_on_sample
-from .._preprocessing.preprocessor import Preprocessor, Request, fit_transformer, text_step_for
+from .._preprocessing.preprocessor import (
+    Preprocessor,
+    Request,
+    cleaner_for,
+    fit_transformer,
+    text_step_for,
+)
 from .._preprocessing.table import Table
-from .._pretrained import Pretrained
+from .._pretrained.transformer import Pretrained
 from .._utils.rules import is_auto
 from .corpus import Corpus
 from .halves import split_in_halves
@@ -32,6 +38,7 @@ from .sources import (
     PLACE,
     PLACE_IN_WHOLE,
     PRETRAINED,
+    WHOLE_TEXT,
     Batch,
     Input,
     Learned,
@@ -43,6 +50,7 @@ from .sources import (
 from .views import View
 
 _SEEN_SHARE = 0.25  # of the labelled rows; fewer may be stock phrases, which new rows have too
+_PROBE_ROWS = 64
 _RUNS_HIGH = "An embedder memorises its groups, so report_ and held_out_ may run high."
 
 
@@ -81,7 +89,7 @@ class Learner:
         batch = Batch(corpus.rows, corpus.threads, sources, is_exact=False)
         forms = {INPUT: corpus.rows if pairs is None else pairs._rows}  # what embedders learn from
         if self.pretrained is not None:
-            forms[PRETRAINED] = self._add_pretrained(batch, corpus, forms[INPUT])
+            forms[PRETRAINED] = self._add_pretrained(batch, corpus, forms[INPUT], pairs)
         home = self._home_of_frozen(forms)
         if PRETRAINED in forms and are_pictures(forms[INPUT]) and home != INPUT:
             del forms[INPUT]  # beside a model of pictures, pixels have no say
@@ -90,7 +98,7 @@ class Learner:
 
         for name, rows in forms.items():
             if name == home:
-                self.template._checked(rows)
+                self.template._checked(batch.rows if name == INPUT else rows)
                 sources.embedders[name] = self.template
             elif pairs is not None:
                 self._train(name, pairs._with_rows(rows), batch, corpus)
@@ -98,6 +106,8 @@ class Learner:
                 sources.named[LEARNED[name]] = Learned(name)
         if INPUT in forms:
             self._add_input(batch, forms[INPUT])
+            if sources.input_reader.drops_boilerplate:
+                self._add_own_reading(batch, WHOLE_TEXT, forms[INPUT], "words")
         for name in sources.named:
             batch[name]
 
@@ -111,16 +121,20 @@ class Learner:
             )
         return learning
 
-    def _add_pretrained(self, batch: Batch, corpus: Corpus, rows: Rows) -> Matrix:
+    def _add_pretrained(
+        self, batch: Batch, corpus: Corpus, rows: Rows, pairs: SimilarPairs | None
+    ) -> Matrix:
         """Add the source, and return its vectors of the ``rows``."""
         given = self.pretrained
         if not hasattr(given, "transform"):
             given = Pretrained(given, device=str(self.template.device), verbose=self.verbose)
         columns = self._columns_for(given, rows)
-        transformer = fit_transformer(given, text_of(whole(rows), columns), self.seed)
+        texts = text_of(whole(rows), columns)
+        transformer = fit_transformer(given, texts, self.seed)
         reader = Preprocessor(
             kind_of(rows), list(rows.shape[1:]), transformer, Unscaled(False, False)
         )
+        reader.cleaner = cleaner_for(texts, given, None if pairs is None else pairs._graph)
         if columns is not None:
             reader.kind, reader.row_shape = "text", []
         source = batch.sources.named[PRETRAINED] = PretrainedVectors(reader, columns)
@@ -151,12 +165,19 @@ class Learner:
         )
 
     def _vectors(self, source: PretrainedVectors, rows: Rows) -> Matrix:
-        """The pretrained vectors of these rows, through the cache."""
+        """The pretrained vectors of these rows, through the cache.
+
+        A user's transformer may read a file, so it is also known by what it makes of some rows.
+        """
         if source.text_columns is not None:
             rows = text_of(whole(rows), source.text_columns)
+        reader = source.preprocessor
         if self.memory is None:
             return source.encode(rows)
-        key = key_of([source.preprocessor.transformer, hash_rows(rows)])
+        content = [reader.transformer, hash_rows(reader.cleaned(rows))]
+        if not isinstance(reader.transformer, Pretrained):
+            content.append(hash_rows(source.encode(spread_sample(rows, _PROBE_ROWS))))
+        key = key_of(content)
         return cached(self.memory, key, lambda: source.encode(rows))
 
     def _home_of_frozen(self, forms: dict[str, Rows]) -> str | None:
@@ -241,17 +262,20 @@ class Learner:
         embedder = batch.sources.embedders.get(INPUT)
         if embedder is not None and embedder._preprocessor.has_geometry:
             step = embedder._preprocessor.step
-            if not (isinstance(step, Table) and any(step.sketched)):
+            if not (isinstance(step, Table) and step.drops_detail):
                 batch.sources.named[INPUT] = Input(None)
                 return
         given = self.template.preprocessor
         if embedder is not None or is_auto(given):
             given = self._richest(rows)
+        self._add_own_reading(batch, INPUT, rows, given)
+
+    def _add_own_reading(self, batch: Batch, name: str, rows: Rows, given: Any) -> None:
         request = Request(given, self.seed, column_kinds=self.template.column_kinds or {})
         reader, features = Preprocessor.fit_read(rows, request)
-        batch.sources.named[INPUT] = Input(reader)
+        batch.sources.named[name] = Input(reader)
         if rows is batch.rows:
-            batch.vectors[INPUT] = reader.as_matrix(features)
+            batch.vectors[name] = reader.as_matrix(features)
 
     def _richest(self, rows: Rows) -> str:
         """Subwords where they are affordable: by themselves, they classify 4 points above words."""
@@ -260,7 +284,7 @@ class Learner:
 
 def plain_views(batch: Batch) -> dict[str, View]:
     """Each source of content, compared by angle, or by distance if it is standardised numbers."""
-    names = [INPUT, LEARNED[INPUT], PRETRAINED, LEARNED[PRETRAINED]]
+    names = [INPUT, LEARNED[INPUT], PRETRAINED, LEARNED[PRETRAINED], WHOLE_TEXT]
     views = {name: View(name, name) for name in names if name in batch.sources.named}
     if INPUT in views:
         by_angle = sparse.issparse(batch[INPUT]) or batch.sources.input_reader.are_embeddings

@@ -17,6 +17,7 @@ from .views import View
 
 INPUT, PRETRAINED = "input", "pretrained"
 LEARNED = {INPUT: "learned", PRETRAINED: "learned on pretrained"}
+WHOLE_TEXT = "whole text"  # the input with its boilerplate, since a subject line may tell the class
 NEED_PRETRAINED = {PRETRAINED, LEARNED[PRETRAINED]}
 PLACE, PLACE_IN_WHOLE = "place", "place in the whole"
 # The value of ``context`` that a window or a source needs

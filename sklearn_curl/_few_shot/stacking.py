@@ -19,7 +19,7 @@ _RIDGE = 3.0  # pulls the weights towards a multiple of the prior; from 3 to 10 
 # which are no log odds. So it takes more labels to move away from it. That gained a point from 5
 # labels a class.
 _RIDGE_BESIDE_STUDENT = 100.0
-_RIDGE_IN_CONTEXT = 10.0  # there, the labels must be free to say which window counts
+_RIDGE_IN_CONTEXT = 30.0  # there, the labels must be free to say which window counts
 _SCALE_RIDGE = 0.05  # keeps that multiple finite when every label is predicted correctly
 _INTERCEPT_RIDGE = 2.0  # so an intercept of 1 takes two labels that call for it
 _MULTILABEL_INTERCEPT_RIDGE = 0.1  # there, the intercept alone says how rare a class is

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_random_state, check_scalar
 
 from .._data.ids import check_ids, codes_with_loners, one_hot
-from .._data.rows import as_numbers, unit_length
+from .._data.rows import as_numbers, as_typed, unit_length
 from .clustering import cluster_beside, cosines_to, nearest_centres
 
 MAX_POINTS = 20_000  # groups to cluster, unless many rows are asked for
@@ -81,9 +81,14 @@ suggest_rows.__module__ = "sklearn_curl"
 
 
 def row_numbers(exclude: ArrayLike | None, n_rows: int) -> np.ndarray:
-    rows = np.asarray([] if exclude is None else exclude)
+    rows = as_typed([] if exclude is None else exclude)
     if rows.dtype == bool and rows.shape == (n_rows,):
         return np.flatnonzero(rows)
+    if rows.shape == (n_rows,) and n_rows > 2 and np.isin(rows, [0, 1]).all():
+        raise ValueError(
+            "exclude has a 0 or 1 for each row, which would be read as the positions 0 and 1. "
+            "Give True and False, as in exclude.astype(bool)."
+        )
     is_valid = rows.ndim == 1 and rows.dtype.kind in "iu" and np.all((rows >= 0) & (rows < n_rows))
     if rows.size and not is_valid:
         raise ValueError(

@@ -9,6 +9,8 @@ from typing import Any
 from scipy import sparse
 
 from .._data.seen_rows import SeenRows
+from .._preprocessing.boilerplate import Boilerplate
+from .._preprocessing.cleaning import Cleaner
 from .._preprocessing.numbers import Channels, Scaler, SparseScaler, Unscaled
 from .._preprocessing.preprocessor import Preprocessor
 from .._preprocessing.table import Table
@@ -75,8 +77,10 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
     ),
     "preprocessor": (
         Preprocessor,
-        _fields("row_shape", "transformer", "step", "are_embeddings", input="kind"),
+        _fields("row_shape", "transformer", "step", "are_embeddings", "cleaner", input="kind"),
     ),
+    "cleaner": (Cleaner, _fields("boilerplate")),
+    "boilerplate": (Boilerplate, _fields("common", "weights", "intercept")),
     "words": (Words, _fields("keys", "idf", "splitter", "phrases", "phrase_idf", "phrase_weight")),
     "subwords": (
         Subwords,
@@ -94,6 +98,7 @@ _RECORDS: dict[str, tuple[type, dict[str, str]]] = {
             "side_weight",
             "length_power",
             "sketch_width",
+            "cleaners",
         ),
     ),
     "table": (TableOfFormat1, _fields("columns", "step")),

@@ -17,7 +17,7 @@ def up_to_date(state: Record) -> Record:
 
 def _from_format_2(state: Record) -> Record:
     """Format 2 left the rules of reading a table to the code, and had class means as only heads."""
-    fitted = _with_table_rules(state["fitted"])
+    fitted = _with_reading_rules(state["fitted"])
     if fitted is not None and "blend" in fitted:
         fitted = _few_shot(fitted)
     return {**state, "fitted": fitted}
@@ -109,13 +109,15 @@ def _embedder_of(model: Record, device: Any) -> Record:
     }
 
 
-def _with_table_rules(record: Any) -> Any:
+def _with_reading_rules(record: Any) -> Any:
     if type(record) is not dict:
         return record
     if record.get("type") == "columns":
         rules = {"cell_reader": 1, "side_weight": 0.25, "length_power": 0.25, "sketch_width": 4}
-        return record | rules
-    return {key: _with_table_rules(part) for key, part in record.items()}
+        return record | rules | {"cleaners": {}}
+    if record.get("type") == "preprocessor":
+        record = record | {"cleaner": None}
+    return {key: _with_reading_rules(part) for key, part in record.items()}
 
 
 def _from_format_1(state: Record) -> Record:

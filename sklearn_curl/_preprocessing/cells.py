@@ -6,14 +6,16 @@ A saved model names its cell reader by number, so none may change. That includes
 import math
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import timedelta
 from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data.ids import plain_spelling
+from .dates import DateReader
+from .readings import NO_VALUE, UNREADABLE, Reading
+from .splitting import LONG_NUMBER, western_digits
 
 # What pandas.read_csv makes NaN of, so that other readers give the same result
 _MISSING = {
@@ -30,39 +32,16 @@ _MISSING = {
     "null",
     "none",
 }
-_NO_NUMBER = {"-", "--", "?", "."}
 _WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "-inf": -math.inf}
 _CURRENCY = re.compile(r"^[a-z]{0,2}\$|[$¢-¥₠-⃀]|\b(?:usd|eur|gbp|jpy|cny|chf|cad|aud|inr|brl)\b")
 _NUMBER = re.compile(r"([-+]?)(\d[\d.,' ]*|[.,]\d+)(e[-+]?\d+)?(%?)(-?)")
 _GROUPED = re.compile(r"\d+|[1-9]\d{0,2}(?:_\d{2,3})*_\d{3}")  # in India, by twos
 _DASH_OR_QUOTE = str.maketrans("\u2212\u2013\u2014\u2019", "---'")
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_CLOCK = r"(?:(?:,? |t)\d\d?:\d\d.*)?"
-_YEAR_FIRST = re.compile(rf"\d{{4}}([-/.])\d\d?\1\d\d?{_CLOCK}")
-_YEAR_LAST = re.compile(
-    rf"(\d\d?)([-/]|\.(?=\d\d?\.\d{{4}}|\d\d\.\d\d))(\d\d?)\2(?:\d{{4}}|\d\d){_CLOCK}"
-)
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_NAMED = re.compile(
-    rf"(?:[a-z]{{3,9}},? )?(?:{_DAY}[-. ]+{_MONTH}|{_MONTH}[-. ]+{_DAY})"
-    rf"[-., ]+(?:\d{{4}}|\d\d){_CLOCK}"
-)
-_LONGEST = 48  # characters of a number or a date
-
-
-class Reading(NamedTuple):
-    """A cell's value under the two conventions: a decimal point or comma, month or day first.
-
-    None means that the cell cannot be read that way. ``plain`` is True where a program would
-    have written it so, and the first convention goes without saying.
-    """
-
-    first: float | None
-    second: float | None
-    plain: bool = False
-
-
-NOTHING, UNREADABLE = Reading(math.nan, math.nan), Reading(None, None)
+_LONGEST = 48  # characters of a number
+# As pandas and Python print one, and as ISO 8601 does
+_DURATION = re.compile(r"(?:(-?\d+) days?,? ?\+?)?(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?)?")
+_ISO_DURATION = re.compile(r"p(?:(\d+)d)?t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+(?:\.\d+)?)s)?")
+_DIGIT_GROUPS = re.compile(r"\+?\(?\d++(?:(?:[- ]|\) ?| \()\d++)++|\d++(?:\.\d++){3,}")
 
 
 def is_blank(cell: Any) -> bool:
@@ -80,7 +59,7 @@ def read_number(cell: Any) -> Reading:
     if not isinstance(cell, str) or len(cell) > _LONGEST:
         return UNREADABLE
     text = plain_spelling(cell).translate(_DASH_OR_QUOTE)
-    if text in _NO_NUMBER or text in _WORDS:
+    if text in NO_VALUE or text in _WORDS:
         return Reading(_WORDS.get(text, math.nan), _WORDS.get(text, math.nan))
     text = _CURRENCY.sub("", text).strip().removeprefix("'")
     if text[:1] + text[-1:] == "()":  # an accountant's minus
@@ -92,7 +71,7 @@ def read_number(cell: Any) -> Reading:
     sign, exponent = sign or last_sign, exponent or ("e-2" if percent else "")
     values = (_without_grouping(digits, mark) for mark in ".,")
     point, comma = (None if plain is None else float(sign + plain + exponent) for plain in values)
-    return Reading(point, comma, plain="," not in digits)
+    return Reading(point, comma)
 
 
 def _without_grouping(digits: str, mark: str) -> str | None:
@@ -102,65 +81,65 @@ def _without_grouping(digits: str, mark: str) -> str | None:
     return f"{whole.replace('_', '')}.{fraction}0" if is_valid else None
 
 
-def read_date(cell: Any) -> Reading:
-    """Seconds since 1970. A time with no zone is taken as UTC."""
-    if isinstance(cell, date):
-        return Reading(_seconds(cell), _seconds(cell))
-    text = as_code(cell)
-    if len(text) > _LONGEST or text in _NO_NUMBER:
-        return NOTHING if text in _NO_NUMBER else UNREADABLE
-    if _YEAR_FIRST.fullmatch(text) or _NAMED.fullmatch(text) or re.fullmatch(r"(19|20)\d{6}", text):
-        moment = _parse(text, day_first=False)
-        return Reading(moment, moment)
-    if (found := _YEAR_LAST.fullmatch(text)) is None:
+def read_number_or_duration(cell: Any) -> Reading:
+    """A duration is its seconds. A fraction that is a float already was read with a point."""
+    if isinstance(cell, float) and cell % 1 > 0:
+        return Reading(cell, None)
+    reading = read_number(cell)
+    if reading != UNREADABLE or not isinstance(cell, str) or len(cell) > _LONGEST:
+        return reading
+    text = plain_spelling(cell)
+    found = _DURATION.fullmatch(text) or _ISO_DURATION.fullmatch(text)
+    if found is None or not any(found.groups()):
         return UNREADABLE
-    can_be_month = int(found[1]) <= 12 and found[2] != ".", int(found[3]) <= 12
-    month_first, day_first = (
-        _parse(text, day_first) if can else None
-        for day_first, can in zip((False, True), can_be_month, strict=True)
-    )
-    return Reading(month_first, day_first)
+    seconds = float(np.dot(list(map(float, found.groups("0"))), [86_400, 3600, 60, 1]))
+    return Reading(seconds, seconds)
 
 
-def _parse(text: str, day_first: bool) -> float | None:
-    with suppress(ValueError):
-        return _seconds(datetime.fromisoformat(text.upper()))
-    from dateutil import parser
-
-    try:
-        return _seconds(parser.parse(text.upper(), dayfirst=day_first))
-    except (ValueError, OverflowError):
-        return None
-
-
-def _seconds(day: date) -> float:
-    moment = day if isinstance(day, datetime) else datetime.combine(day, time())
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+def _as_unsigned_code(cell: Any) -> str:
+    if cell is None:
+        return ""
+    text = plain_spelling(str(cell))
+    found = re.fullmatch(r"'?(\d++)(?:\.0*+)?", text)  # read_csv drops zeros, or adds ".0"
+    return (found[1].lstrip("0") or "0") if found else text.removesuffix(".") or text
 
 
 def as_code(cell: Any) -> str:
     """One spelling for a value that only ever matches exactly, however it was typed or read."""
-    if cell is None:
-        return ""
-    text = plain_spelling(str(cell))
-    found = re.fullmatch(r"'?0*(\d+)(\.0*)?", text)  # read_csv drops zeros, or adds ".0"
-    return found[1] if found else text.removesuffix(".") or text
+    if isinstance(cell, float):
+        cell = np.format_float_positional(cell)
+    text = "" if cell is None else western_digits(plain_spelling(str(cell)))
+    if _DIGIT_GROUPS.fullmatch(text) and len(digits := re.sub(r"\D", "", text)) >= LONG_NUMBER:
+        text = digits
+    found = re.fullmatch(r"'?(?:(-)|\+)?(\d++)(?:\.(\d*+))?", text)
+    if found is None:
+        return text.removesuffix(".") or text
+    sign, whole, fraction = found.groups("")
+    return f"{sign}{whole.lstrip('0') or '0'}.{fraction.rstrip('0')}".removesuffix(".")
 
 
 class CellReader(NamedTuple):
-    """One version of the rules. ``values`` has a function for "number" and one for "date"."""
+    """One version of the rules.
 
-    is_blank: Callable[[Any], bool]
+    If ``levels_share_words``, a category's new value stands for the levels that have its words.
+    """
+
     as_code: Callable[[Any], str]
-    as_text: Callable[[Any], str]
-    values: dict[str, Callable[[Any], Reading]]
+    read_number: Callable[[Any], Reading]
+    dates: DateReader
+    levels_share_words: bool
 
+    def as_text(self, cell: Any) -> str:
+        return cell if isinstance(cell, str) and not cell.strip().isdigit() else self.as_code(cell)
 
-def _as_text(cell: Any) -> str:
-    return cell if isinstance(cell, str) and not cell.strip().isdigit() else as_code(cell)
+    def read(self, kind: str, cell: Any) -> Reading:
+        if kind == "number":
+            return self.read_number(cell)
+        return self.dates.read(cell, _as_unsigned_code(cell))
 
 
 CELL_READERS = {
-    1: CellReader(is_blank, as_code, _as_text, {"number": read_number, "date": read_date}),
+    1: CellReader(_as_unsigned_code, read_number, DateReader(1976, 48, False), False),
+    2: CellReader(as_code, read_number_or_duration, DateReader(1940, 96, True), True),
 }
-LATEST_READER = 1
+LATEST_READER = 2

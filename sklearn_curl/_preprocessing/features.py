@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
+import joblib
 import numpy as np
 from scipy import sparse
 
+from .._data.hashing import hash_rows
 from .._data.rows import Rows, spread_sample, take
 
 FeatureKind = Literal["vectors", "images", "sparse", "sequences", "tokens"]
@@ -96,3 +98,12 @@ def subset(features: Features, index: np.ndarray) -> Features:
             return TokenizerFeatures(
                 {name: a[index] for name, a in features.arrays.items()} | features.constants
             )
+
+
+def hash_features(features: Features) -> str:
+    match features:
+        case DenseFeatures():
+            return hash_rows(features.rows)
+        case SparseFeatures():
+            return hash_rows(features.matrix)
+    return joblib.hash(vars(features))

@@ -1,6 +1,5 @@
 """The columns of a frame together, and the plan by which each is read."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +8,17 @@ from scipy import sparse
 
 from .._data import frames
 from .._data.ids import one_hot
-from .._data.rows import Rows, as_objects, spread_sample
+from .._data.rows import Rows, as_objects, spread_sample, unit_length
+from .._utils.warnings import collecting
 from .cells import LATEST_READER
-from .columns import MAX_LEVELS, Column, Plan, are_codes
+from .cleaning import Cleaner
+from .columns import AND_CODE, MAX_LEVELS, Column, Plan
 
 WORDY, MEASURED = ("text", "code"), ("number", "date")
 _LONG_TEXT = 20  # words on average. Such a column is weighed on its own, and shorter ones as one.
+_LEAST_CODE = 1000  # Smaller whole numbers, such as ages and counts, are only amounts.
+_MARGIN = 0.1  # of the range of the fit, beyond which a value counts as one at its edge
+_DAY = 86_400
 
 
 class Cells:
@@ -29,11 +33,13 @@ class Cells:
         )
 
     def values(self, position: int, plan: Plan) -> np.ndarray:
-        if plan["kind"] != "number" or position not in self.floats:
-            values = self.columns[position].values(plan)
-        else:
-            plan.setdefault("convention", None)
+        is_typed = plan["kind"] == "number" and position in self.floats
+        if is_typed and plan.get("convention") != 1:  # or else a point may have grouped thousands
             values = self.floats[position]
+            if "convention" not in plan:
+                plan["convention"] = 0 if (values[np.isfinite(values)] % 1).any() else None
+        else:
+            values = self.columns[position].values(plan)
         if np.isinf(values).any():
             raise ValueError(
                 f"Column {self.columns[position].name!r} contains infinity. Replace it, with NaN "
@@ -46,16 +52,18 @@ class Cells:
         column, typed = self.columns[position], self.floats.get(position)
         may_be_date = typed is None or (typed > 19e6).any()
         plan: Plan = {"name": column.name}
-        plan["kind"] = given or (column.guess_kind() if may_be_date else "number")
-        if given is None and plan["kind"] == "number":
-            found = typed if typed is not None else column.first_readings()
-            if are_codes(found, column.name, pairs):
-                is_few = len(np.unique(found)) <= min(MAX_LEVELS, len(found) / 4)
-                plan["kind"] = "category" if is_few else "code"
+        kind = given or (column.guess_kind() if may_be_date else "number")
+        plan["kind"] = kind.removesuffix(AND_CODE)
         if plan["kind"] in MEASURED:
-            known = self.values(position, plan)
-            distinct = known[~np.isnan(known)]
-            is_constant = not len(distinct) or distinct.min() == distinct.max()
+            values = self.values(position, plan)
+            known = values[~np.isnan(values)]
+            is_constant = not len(known) or known.min() == known.max()
+            if not is_constant:
+                margin = _MARGIN * (known.max() - known.min())
+                plan["range"] = [float(known.min() - margin), float(known.max() + margin)]
+                plan["is_code"] = kind.endswith(AND_CODE)
+            if not is_constant and given is None:
+                plan["is_code"], plan["recurs"] = _signs_of_codes(values, kind, pairs)
         elif plan["kind"] == "category":
             plan["levels"] = sorted(set(column.codes()) - {""})
             is_constant = column.is_constant()
@@ -63,27 +71,75 @@ class Cells:
             is_constant = plan["kind"] != "ignore" and column.is_constant()
         return {"name": column.name, "kind": "ignore"} if is_constant else plan
 
-    def texts(self, plans: list[Plan]) -> list[np.ndarray]:
+    def bounded(self, position: int, plan: Plan) -> np.ndarray:
+        return within_range(self.values(position, plan), plan)
+
+    def exact(self, position: int, plan: Plan) -> np.ndarray:
+        """A number or a date as a code. A date is its day."""
+        if plan["kind"] == "number":
+            return self.columns[position].codes()
+        with collecting():  # its other reading warns
+            values = self.values(position, plan)
+        days = np.nan_to_num(values // _DAY).astype("datetime64[D]").astype(str)
+        return np.where(np.isnan(values), "", np.char.replace(days, "-", "")).astype(object)
+
+    def texts(
+        self, plans: list[Plan], cleaners: Mapping[int, Cleaner], with_exact: bool = False
+    ) -> list[np.ndarray]:
         """Join the short texts and the codes of each row. Each long text stays by itself."""
         short: list[np.ndarray] = []
         long: list[np.ndarray] = []
-        for column, plan in zip(self.columns, plans, strict=True):
+        for position, (column, plan) in enumerate(zip(self.columns, plans, strict=True)):
             if plan["kind"] in WORDY:
                 texts = column.codes() if plan["kind"] == "code" else column.texts()
+                if position in cleaners:
+                    texts = cleaners[position].clean(texts)
                 if "is_long" not in plan:
-                    n_words = [len(text.split()) for text in spread_sample(texts, 1000) if text]
+                    n_words = [len(text.split()) for text in texts if text]
                     plan["is_long"] = sum(n_words) > _LONG_TEXT * len(n_words)
                 (long if plan["is_long"] else short).append(texts)
+            elif with_exact and plan.get("is_code"):
+                short.append(self.exact(position, plan))
         return [join_texts(short), *long] if short else long
 
     def one_hot(self, position: int, plan: Plan) -> sparse.csr_array:
-        place = {level: i for i, level in enumerate(plan["levels"])}
-        codes = np.array([place.get(cell, -1) for cell in self.columns[position].codes()])
-        return one_hot(codes, len(place))
+        column, levels = self.columns[position], plan["levels"]
+        place, cells = {level: i for i, level in enumerate(levels)}, column.codes()
+        codes = np.array([place.get(cell, -1) for cell in cells])
+        is_new = (codes < 0) & (cells != "")
+        if not (column.reader.levels_share_words and is_new.any() and len(levels) <= MAX_LEVELS):
+            return one_hot(codes, len(levels))
+        new, codes[is_new] = np.unique(cells[is_new], return_inverse=True)
+        codes[is_new] += len(levels)
+        shared = [[len({*a.split()} & {*b.split()}) for b in levels] for a in new]
+        table = np.vstack([np.eye(len(levels)), unit_length(np.array(shared, float))])
+        return one_hot(codes, len(table)) @ sparse.csr_array(table, dtype=np.float32)
+
+
+def within_range(values: np.ndarray, plan: Plan) -> np.ndarray:
+    return values.clip(*plan["range"]) if "range" in plan else values
+
+
+def _signs_of_codes(values: np.ndarray, kind: str, pairs: np.ndarray | None) -> tuple[bool, bool]:
+    """Whether to read the exact values too, and whether a few of them recur, as a category's do.
+
+    An encoder can only use those that similar rows share.
+    """
+    known, recurs = values[~np.isnan(values)], False
+    if kind == "number":
+        if known.min() < 0 or known.max() < _LEAST_CODE or (known % 1).any():
+            return False, False
+        recurs = len(np.unique(known)) <= min(MAX_LEVELS, len(known) / 4)
+    if pairs is None:
+        return recurs, recurs
+    left, right = (values // _DAY if kind == "date" else values)[pairs].T
+    by_chance = np.mean(left == np.roll(right, len(right) // 2))
+    return bool(np.mean(left == right) > 0.25 + by_chance), recurs
 
 
 def join_texts(columns: list[np.ndarray]) -> np.ndarray:
-    return as_objects(list(map(" ".join, zip(*columns, strict=True))))
+    """A tab keeps the digits of two cells from being read as one number."""
+    return as_objects(list(map("\t".join, zip(*columns, strict=True))))
 
 
 def plan_columns(cells: Cells, given: Mapping[Any, str], pairs: np.ndarray | None) -> list[Plan]:
@@ -95,6 +151,6 @@ def plan_columns(cells: Cells, given: Mapping[Any, str], pairs: np.ndarray | Non
 
 def plan_on_sample(rows: Rows, given: Mapping[Any, str]) -> tuple[Cells, list[Plan]]:
     """A quick look at the columns, before the fit."""
-    with warnings.catch_warnings(action="ignore"):  # the fit itself will give them
+    with collecting():  # the fit itself will give the warnings
         cells = Cells(spread_sample(rows, 4 * MAX_LEVELS))
         return cells, plan_columns(cells, given, None)

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from .._data.pictures import refuse_picture_paths
+from .._data.graph import SimilarityGraph
+from .._data.pictures import names_pictures, refuse_picture_paths
 from .._data.rows import (
     Kind,
     Rows,
@@ -23,6 +24,7 @@ from .._data.rows import (
     take,
     whole,
 )
+from .cleaning import Cleaner
 from .features import DenseFeatures, Features, SequenceFeatures, SparseFeatures, TokenizerFeatures
 from .numbers import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
 from .plans import join_texts, plan_on_sample
@@ -42,14 +44,14 @@ class EncoderInput(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    """What a fit asks of preprocessing. ``pairs`` has the numbers of some similar rows."""
+    """What a fit asks of preprocessing. ``graph`` says which rows are similar."""
 
     preprocessor: Any
     seed: int
     wanted: EncoderInput = field(default_factory=EncoderInput)
     layout: str | None = None
     column_kinds: Mapping[Any, str] = field(default_factory=dict)
-    pairs: np.ndarray | None = None
+    graph: SimilarityGraph | None = None
 
 
 def text_step_for(rows: Rows, column_kinds: Mapping[Any, str]) -> str | None:
@@ -62,7 +64,7 @@ def text_step_for(rows: Rows, column_kinds: Mapping[Any, str]) -> str | None:
         texts = rows
     elif kind_of(rows) == "table":
         cells, plans = plan_on_sample(rows, column_kinds)
-        if not (columns := cells.texts(plans)):
+        if not (columns := cells.texts(plans, {})):
             return None
         texts = join_texts(columns)
     else:
@@ -82,6 +84,7 @@ class Preprocessor:
     transformer: Any
     step: Any
     are_embeddings: bool = False
+    cleaner: Cleaner | None = None
 
     @classmethod
     def fit_read(cls, rows: Rows, request: Request) -> tuple[Self, Features]:
@@ -90,6 +93,8 @@ class Preprocessor:
         if kind_of(rows) == "objects" and not hasattr(preprocessor, "transform"):
             rows = stacked(rows)
         fitted = cls(kind_of(rows), list(rows.shape[1:]), None, None)
+        fitted.cleaner = cleaner_for(rows, preprocessor, request.graph)
+        rows = fitted.cleaned(rows)
         if hasattr(preprocessor, "transform"):
             if hasattr(preprocessor, "fit_transform"):
                 fitted.transformer = _seeded_clone(preprocessor, seed)
@@ -108,7 +113,16 @@ class Preprocessor:
             fitted.are_embeddings = from_model or _have_unit_length(features.rows)
         return fitted, features
 
+    def cleaned(self, rows: Rows) -> Rows:
+        return rows if self.cleaner is None else self.cleaner.clean(rows)
+
+    @property
+    def drops_boilerplate(self) -> bool:
+        cleaners = self.step.cleaners.values() if isinstance(self.step, Table) else [self.cleaner]
+        return any(cleaner and cleaner.boilerplate for cleaner in cleaners)
+
     def read(self, rows: Rows) -> Features:
+        rows = self.cleaned(rows)
         if self.transformer is not None:
             rows = _transformed(self.transformer.transform(_plain(rows)), rows)
         return rows if self.step is None else self.step.read(rows)
@@ -178,6 +192,16 @@ class Preprocessor:
         return rows
 
 
+def cleaner_for(rows: Rows, reader: Any, graph: SimilarityGraph | None) -> Cleaner | None:
+    """Texts are cleaned for the package's own readers. A user's transformer gets them as typed."""
+    is_the_users = hasattr(reader, "transform") and not getattr(
+        reader, "_returns_embeddings", False
+    )
+    if is_the_users or kind_of(rows) != "text" or names_pictures(rows):
+        return None
+    return Cleaner.fit(rows, graph)
+
+
 def fit_transformer(transformer: Any, rows: Rows, seed: int) -> Any:
     fitted = _seeded_clone(transformer, seed)
     fitted.fit(_plain(rows), None)  # FrozenEstimator needs a y
@@ -243,7 +267,7 @@ def _fit_step(rows: Rows, request: Request) -> tuple[Any, Features]:
     if kind == "text":
         return text.fit_read(rows)
     if kind == "table" or (has_columns and preprocessor and not wanted.ids):
-        return Table.fit_read(rows, text, request.column_kinds, request.pairs)
+        return Table.fit_read(rows, text, request.column_kinds, request.graph)
     if preprocessor in TEXT_STEPS:
         raise ValueError(f"{preprocessor=} is for text, but X holds {describe(rows)}. Use 'auto'.")
     integers = wanted.ids and np.asarray(take(rows, slice(1))).dtype.kind in "iu"

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import murmurhash3_32
 
 _HASHES = 2  # columns for each feature, so that one collision of two rare words matters less
 
@@ -17,6 +18,13 @@ def sketch(X: Any, width: int) -> np.ndarray:
     columns = (bits & np.uint64(2**31 - 1)).astype(np.int32) % width
     entries = values.ravel(), columns.ravel(), _HASHES * X.indptr
     return sparse.csr_array(entries, (X.shape[0], width)).toarray()
+
+
+def signs(codes: np.ndarray, width: int) -> np.ndarray:
+    """Give each string a random-looking vector of length 1, and an empty one zeros."""
+    keys = np.array([murmurhash3_32(code, positive=True) for code in codes])
+    bits = _mixed(keys)[:, None] >> np.arange(width, dtype=np.uint64) & np.uint64(1)
+    return (2.0 * bits - 1) * (codes != "")[:, None] / np.sqrt(width)
 
 
 def _mixed(numbers: np.ndarray) -> np.ndarray:

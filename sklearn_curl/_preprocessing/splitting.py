@@ -1,6 +1,6 @@
 """Splitting a text into words. A saved model names its splitter by number, so none may change.
 
-No rule looks across white space, so a text may be cut there first.
+Only `joined_digits` looks across white space, so a text may be cut there first.
 """
 
 import re
@@ -45,8 +45,7 @@ _HAS_MODEL_NUMBER = re.compile(r"\d(?:[a-z]*+[-/.][a-z0-9]|(?<=[-/.a-z]\d))")
 Split = tuple[Iterable[str], Iterable[str]]  # the words in order, and more for the end of the text
 
 
-def split(text: str) -> Split:
-    """Give the words and the signs that carry meaning, without case or accents."""
+def _split_with_western_accents(text: str) -> Split:
     if text.isascii() and (word := text.strip('",.()')).isalnum():  # the common case
         return [word.lower()], ()
     words: Iterable[str]
@@ -58,6 +57,53 @@ def split(text: str) -> Split:
         text = _DASHES.sub("-", _folded(text, _UNSEEN))
         words = _words(_TOKEN, text)
     return words, _model_numbers(text) if _HAS_MODEL_NUMBER.search(text) else ()
+
+
+# Letters whose stroke or form is no accent to Unicode; then the variants of Arabic and Persian
+_PLAIN_LETTERS = str.maketrans(
+    dict(zip("łøđðħŧıɨƶ", "loddhtiiz", strict=True))
+    | {"æ": "ae", "œ": "oe", "þ": "th"}
+    | dict(
+        zip(
+            "\u064a\u0649\u0643\u0629\u06d5\u06c1\u0671",
+            "\u06cc\u06cc\u06a9\u0647\u0647\u0647\u0627",
+            strict=True,
+        )
+    )
+    | {"\u066b": ".", "\u066c": ","}
+)
+_VOWEL_POINTS = re.compile("[\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u0670]")
+_STANDS_ALONE = re.compile(
+    "[\u2122\u2120\u00b2\u00b3\u00b9\u2070-\u2079\u00bc-\u00be\u2150-\u215e]+"
+)
+LONG_NUMBER = 7  # digits, from which one may be typed in groups or with leading zeros
+_IN_GROUPS = re.compile(r"(?<!\d)\d++(?:(?:[-. \u00a0]|\) ?| \()\d++)++")
+_MAY_HAVE_GROUPS = re.compile(r"\d[-. \u00a0)(]{1,2}\d")
+
+
+def western_digits(text: str) -> str:
+    return text if text.isascii() else re.sub(r"\d", lambda digit: str(int(digit[0])), text)
+
+
+def split(text: str) -> Split:
+    """Give the words and the signs that carry meaning, in one spelling for every keyboard."""
+    if not text.isascii():
+        text = _STANDS_ALONE.sub(r" \g<0> ", text)  # or "10³" would be 103
+        text = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN_LETTERS)
+        text = western_digits(_VOWEL_POINTS.sub("", text))
+    words, more = _split_with_western_accents(text)
+    if "0" in text:
+        words = (w.lstrip("0") or w if len(w) >= LONG_NUMBER and w.isdigit() else w for w in words)
+    return words, more
+
+
+def joined_digits(text: str) -> list[str]:
+    """Give "06 12 34 56 78" as one number too, since others write it so."""
+    if not _MAY_HAVE_GROUPS.search(text):
+        return []
+    runs = _IN_GROUPS.findall(text)
+    joined = (re.sub(r"\D", "", run) for run in runs if not re.fullmatch(r"\d+\.\d+", run))
+    return [digits for digits in joined if len(digits) >= LONG_NUMBER]
 
 
 _TYPED = re.compile(f"[{_UNSPACED}]|{_LETTERS}(?:['\u2019]{_LETTERS})?|[\U0001f000-\U0001faff]")
@@ -99,5 +145,10 @@ def _split_without_signs(text: str) -> Split:
     return _words(_FIRST_TOKEN, _folded(text, _ACCENT)), ()
 
 
-SPLITTERS: dict[int, Callable[[str], Split]] = {1: _split_without_signs, 2: split}
-LATEST = 2
+SPLITTERS: dict[int, Callable[[str], Split]] = {
+    1: _split_without_signs,
+    2: _split_with_western_accents,
+    3: split,
+}
+LATEST = 3
+FIRST_TO_JOIN_DIGITS = 3

@@ -1,19 +1,21 @@
 """The built-in preprocessor for DataFrames."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from .._data.rows import Rows, is_frame, unit_length, whole
-from .cells import LATEST_READER
-from .columns import Plan
+from .._data.graph import SimilarityGraph, some_pairs
+from .._data.rows import Rows, as_objects, is_frame, unit_length, whole
+from .cells import LATEST_READER, as_code
+from .cleaning import Cleaner
+from .columns import AND_CODE, MAX_LEVELS, Plan
 from .features import DenseFeatures, SparseFeatures
-from .numbers import Scaler, moments
-from .plans import MEASURED, WORDY, Cells, plan_columns
-from .sketch import sketch
+from .numbers import Scaler, check_numbers, moments
+from .plans import MEASURED, WORDY, Cells, plan_columns, within_range
+from .sketch import signs, sketch
 from .text import Words, side_by_side
 
 _N_KNOTS = 8
@@ -21,6 +23,7 @@ _SIDE_WEIGHT = 0.25  # of a column of numbers or categories, beside text of leng
 _PHRASE_WEIGHT = 0.25  # records put words in any order: 0.5 found 2 points fewer matches
 _LENGTH_POWER = 0.25  # at 0.5, each word would count the same
 _SKETCH_WIDTH = 4
+_CODE_WIDTH = 32  # of a dense row, for a number's or a date's exact value. Saved models rely on it.
 _LEAST_AGREEMENT = 4  # standard errors
 
 
@@ -41,18 +44,21 @@ class Table:
     side_weight: float = _SIDE_WEIGHT
     length_power: float = _LENGTH_POWER
     sketch_width: int = _SKETCH_WIDTH
+    cleaners: dict[int, Cleaner] = field(default_factory=dict)  # by the position of a text column
 
     @classmethod
     def fit_read(
-        cls, rows: Rows, text: type[Words], given: Mapping[Any, str], pairs: np.ndarray | None
+        cls, rows: Rows, text: type[Words], given: Mapping[Any, str], graph: SimilarityGraph | None
     ) -> tuple[Self, DenseFeatures | SparseFeatures]:
-        """``pairs`` has the numbers of some rows that are similar, if any are known."""
-        cells = Cells(whole(rows))
+        """``graph`` says which rows are similar, if that is known."""
+        cells, pairs = Cells(whole(rows)), None if graph is None else some_pairs(graph, 2000)
         table = cls(plan_columns(cells, given, pairs), None, None, [])
-        words = table._fit_words(cells, text)
-        if words is not None and (
-            _agree(words, pairs) or not table._of_kind(*MEASURED, "category")
-        ):
+        for position, _ in table._of_kind("text"):
+            table.cleaners[position] = Cleaner.fit(cells.columns[position].texts(), graph)
+        words = table._fit_words(cells, text, with_exact=False)
+        if table._suits_sparse_rows(cells, words, pairs):
+            if table._codes:
+                words = table._fit_words(cells, text, with_exact=True)
             for position, plan in table._of_kind(*MEASURED):
                 values = cells.values(position, plan)
                 plan["knots"] = np.unique(np.nanquantile(values, np.linspace(0, 1, _N_KNOTS)))
@@ -70,11 +76,8 @@ class Table:
 
     def read(self, rows: Rows) -> DenseFeatures | SparseFeatures:
         rows = whole(rows)
-        if not is_frame(rows):  # an array stands for a frame of numbers
-            kept = [position for position, _ in self._of_kind("number")]
-            if self.scaler is None or self._of_kind(*WORDY, "date", "category"):
-                raise ValueError("The estimator was fitted on a DataFrame. Give X as one, too.")
-            return self.scaler.read(rows[:, kept or [0]])
+        if not is_frame(rows):
+            return self._read_array(rows)
         cells = Cells(rows, self.cell_reader)
         words = self._read_words(cells)
         if self.scaler is None:
@@ -83,14 +86,49 @@ class Table:
 
     @property
     def kinds(self) -> dict[Any, str]:
-        return {plan["name"]: plan["kind"] for plan in self.columns}
+        return {p["name"]: p["kind"] + AND_CODE * p.get("is_code", False) for p in self.columns}
+
+    @property
+    def drops_detail(self) -> bool:
+        """Whether something was left out because similar rows do not share it."""
+        unread = (plan.get("recurs") and not plan["is_code"] for plan in self.columns)
+        return any(self.sketched) or any(unread)
+
+    @property
+    def _codes(self) -> list[tuple[int, Plan]]:
+        return [
+            (position, plan) for position, plan in self._of_kind(*MEASURED) if plan.get("is_code")
+        ]
+
+    def _read_array(self, rows: Rows) -> DenseFeatures:
+        """An array stands for a frame of numbers."""
+        if self.scaler is None or self._of_kind(*WORDY, "date", "category"):
+            raise ValueError("The estimator was fitted on a DataFrame. Give X as one, too.")
+        numbers = self._of_kind("number")
+        rows = rows.toarray() if sparse.issparse(rows) else rows
+        values = check_numbers(rows[:, [position for position, _ in numbers] or [0]]).astype(float)
+        for place, (_, plan) in enumerate(numbers):
+            values[:, place] = within_range(values[:, place], plan)
+        codes = (as_objects([as_code(float(v)) for v in rows[:, i]]) for i, _ in self._codes)
+        return self.scaler.features(_joined([values, *(signs(c, _CODE_WIDTH) for c in codes)]))
+
+    def _suits_sparse_rows(
+        self, cells: Cells, words: sparse.csr_array | None, pairs: np.ndarray | None
+    ) -> bool:
+        if words is not None and not self._of_kind(*MEASURED, "category"):
+            return True
+        large = [own for own in self._of_kind("category") if len(own[1]["levels"]) > MAX_LEVELS]
+        wide = [words, *(cells.one_hot(*column) for column in large)]
+        return any(_agree(block, pairs) for block in wide if block is not None)
 
     def _of_kind(self, *kinds: str) -> list[tuple[int, Plan]]:
         return [(i, plan) for i, plan in enumerate(self.columns) if plan["kind"] in kinds]
 
-    def _fit_words(self, cells: Cells, text: type[Words]) -> sparse.csr_array | None:
+    def _fit_words(
+        self, cells: Cells, text: type[Words], with_exact: bool
+    ) -> sparse.csr_array | None:
         """One vocabulary serves all columns, so that a word matches wherever it stands."""
-        texts = cells.texts(self.columns)
+        texts = cells.texts(self.columns, self.cleaners, with_exact)
         if not texts:
             return None
         self.words, features = text.fit_read(np.concatenate(texts), _PHRASE_WEIGHT)
@@ -99,12 +137,12 @@ class Table:
     def _read_words(self, cells: Cells) -> Any:
         if self.words is None:
             return None
-        texts = cells.texts(self.columns)
+        texts = cells.texts(self.columns, self.cleaners, with_exact=self.scaler is None)
         return _summed(
             self.words.read(np.concatenate(texts)).matrix, len(texts[0]), self.length_power
         )
 
-    def _beside(self, words: sparse.csr_array, cells: Cells) -> SparseFeatures:
+    def _beside(self, words: sparse.csr_array | None, cells: Cells) -> SparseFeatures:
         blocks = []
         for position, plan in self._of_kind(*MEASURED, "category"):
             if plan["kind"] == "category":
@@ -113,14 +151,17 @@ class Table:
                 blocks.append(
                     sparse.csr_array(between_knots(cells.values(position, plan), plan["knots"]))
                 )
+        if words is None:
+            return SparseFeatures(side_by_side(blocks))
         return SparseFeatures(side_by_side([words, *(self.side_weight * b for b in blocks)]))
 
     def _blocks(self, cells: Cells, words: sparse.csr_array | None) -> list[Any]:
         """All numbers as one block, if there are any, and then a block for each other column."""
-        numbers = [cells.values(*column) for column in self._of_kind("number")]
+        numbers = [cells.bounded(*column) for column in self._of_kind("number")]
         blocks = [np.stack(numbers).T] if numbers else []
-        blocks += [cells.values(*column)[:, None] for column in self._of_kind("date")]
+        blocks += [cells.bounded(*column)[:, None] for column in self._of_kind("date")]
         blocks += [cells.one_hot(*column) for column in self._of_kind("category")]
+        blocks += [signs(cells.exact(*column), _CODE_WIDTH) for column in self._codes]
         blocks += [] if words is None else [words]
         return blocks or [np.zeros((cells.columns[0].frame.shape[0], 1))]
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._data import frames
 from .._data.rows import Rows, as_objects, is_missing, whole
-from .cells import read_date
+from .cells import CELL_READERS
 from .features import DenseFeatures, SparseFeatures
 from .numbers import Scaler
 from .table import between_knots
@@ -27,7 +27,7 @@ def _as_string(cell: Any) -> str:
 
 def _as_number(cell: Any) -> float:
     if isinstance(cell, date):
-        return read_date(cell).first  # type: ignore[return-value]
+        return CELL_READERS[1].read("date", cell).first  # type: ignore[return-value]
     if isinstance(cell, timedelta):
         return cell.total_seconds()
     if isinstance(cell, str):  # "12.5 gbp" is 12.5, and "n/a" is missing

@@ -3,7 +3,6 @@
 Terms are known by their hashes, so a vocabulary is one plain array.
 """
 
-import warnings
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Self
@@ -14,6 +13,7 @@ from sklearn.utils import murmurhash3_32
 
 from .._data.graph import offsets_of, ranges
 from .._data.rows import Rows, spread_sample
+from .._utils.warnings import warn_of_input
 from .features import SequenceFeatures, SparseFeatures
 from .splitting import LATEST
 from .tokens import Tokens, tokenize
@@ -52,7 +52,7 @@ def _count_pieces(words: list[str], longest: float) -> tuple[sparse.csr_array, n
     return _counts(columns, indptr, len(hashes)), hashes + 2**32
 
 
-def _count_terms(
+def count_terms(
     tokens: Tokens, subwords: bool, splitter: int = LATEST
 ) -> tuple[sparse.csr_array, np.ndarray]:
     """Return how often each text has each term, and the terms' keys."""
@@ -83,7 +83,7 @@ def _phrase_keys(tokens: Tokens) -> np.ndarray:
     return keys
 
 
-def _idf(frequency: np.ndarray, n_texts: int) -> np.ndarray:
+def idf_of(frequency: np.ndarray, n_texts: int) -> np.ndarray:
     return (1 + np.log((1 + n_texts) / (1 + frequency.clip(max=n_texts)))).astype(np.float32)
 
 
@@ -91,7 +91,7 @@ def _commonest(frequency: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.argsort(-frequency, kind="stable")[:most])
 
 
-def _find(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
+def find_keys(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return each key's position among the sorted known ones, or -1."""
     order = np.argsort(keys)  # searches in order stay in the processor's cache
     position = np.empty(len(keys), np.int32)
@@ -116,7 +116,7 @@ def _fit_terms(counts: sparse.csr_array, keys: np.ndarray) -> tuple[np.ndarray, 
     frequency = np.bincount(term, np.bincount(counts.indices, minlength=len(term)))
     kept = _commonest(frequency, _MAX_TERMS)
     spare = np.ones(np.clip(len(kept) // 4, *_SPARE_COLUMNS))
-    return keys[kept], _idf(np.concatenate([frequency[kept], spare]), counts.shape[0])
+    return keys[kept], idf_of(np.concatenate([frequency[kept], spare]), counts.shape[0])
 
 
 @dataclass
@@ -131,7 +131,7 @@ class Vocabulary:
     splitter: int = field(default=LATEST, kw_only=True)
 
     def _columns(self, keys: np.ndarray) -> np.ndarray:
-        column = _find(keys, self.keys)
+        column = find_keys(keys, self.keys)
         spare = len(self.keys) + keys % (len(self.idf) - len(self.keys))
         return np.where(column >= 0, column, spare).astype(np.int32)
 
@@ -150,24 +150,24 @@ class Words(Vocabulary):
         cls, texts: Rows, phrase_weight: float = _PHRASE_WEIGHT
     ) -> tuple[Self, SparseFeatures]:
         tokens = tokenize(texts)
-        counts, keys = _count_terms(tokens, cls._subwords)
+        counts, keys = count_terms(tokens, cls._subwords)
         phrases, frequency = np.unique(_phrase_keys(tokens), return_counts=True)
         recurring = (frequency > 1) & (phrases >= 0)
         phrases, frequency = phrases[recurring], frequency[recurring]
         kept = _commonest(frequency, _MAX_PHRASES)
-        phrase_idf = _idf(frequency[kept], counts.shape[0])
+        phrase_idf = idf_of(frequency[kept], counts.shape[0])
         step = cls(*_fit_terms(counts, keys), phrases[kept], phrase_idf, phrase_weight)
         return step, step._weigh(tokens, counts, keys)
 
     def read(self, texts: Rows) -> SparseFeatures:
         tokens = tokenize(texts, self.splitter)
-        return self._weigh(tokens, *_count_terms(tokens, self._subwords, self.splitter))
+        return self._weigh(tokens, *count_terms(tokens, self._subwords, self.splitter))
 
     def _weigh(self, tokens: Tokens, counts: sparse.csr_array, keys: np.ndarray) -> SparseFeatures:
         entries = (counts.data, self._columns(keys)[counts.indices], counts.indptr)
         parts = [_tf_idf(sparse.csr_array(entries, (counts.shape[0], len(self.idf))), self.idf)]
         if len(self.phrases):
-            column = _find(_phrase_keys(tokens), self.phrases)
+            column = find_keys(_phrase_keys(tokens), self.phrases)
             indptr = offsets_of(column >= 0)[tokens.indptr]
             phrases = _counts(column[column >= 0], indptr, len(self.phrases))
             parts.append(_tf_idf(phrases, self.phrase_idf, self.phrase_weight))
@@ -188,7 +188,7 @@ class WordSequences(Vocabulary):
     @classmethod
     def fit_read(cls, texts: Rows) -> tuple[Self, SequenceFeatures]:
         tokens = tokenize(texts)
-        step = cls(*_fit_terms(*_count_terms(tokens, subwords=False)))
+        step = cls(*_fit_terms(*count_terms(tokens, subwords=False)))
         return step, step._number(tokens)
 
     def read(self, texts: Rows) -> SequenceFeatures:
@@ -198,10 +198,9 @@ class WordSequences(Vocabulary):
         ids = self._columns(tokens.keys)[tokens.ids]
         lengths = np.diff(tokens.indptr)
         if lengths.max() > _MAX_SEQUENCE:
-            warnings.warn(
+            warn_of_input(
                 f"The GRU reads the first {_MAX_SEQUENCE} words of a text, and some are longer. "
-                "Split them, or use the default encoder, which reads every word.",
-                stacklevel=2,
+                "Split them, or use the default encoder, which reads every word."
             )
         lengths = lengths.clip(max=_MAX_SEQUENCE)
         return SequenceFeatures(ids, tokens.indptr[:-1], lengths, len(self.idf))

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import murmurhash3_32
 
 from .._data.rows import Rows, chunks, is_missing
-from .splitting import LATEST, SPLITTERS
+from .splitting import FIRST_TO_JOIN_DIGITS, LATEST, SPLITTERS, joined_digits
 
 _MAX_PIECES = 2**19  # that are remembered at once, in about 80 MB
 
@@ -45,7 +45,10 @@ def tokenize(texts: Rows, splitter: int = LATEST) -> Tokens:
     for_the_end, ids, ends = known.for_the_end, bytearray(), array("q", [0])
     for chunk in chunks(texts):
         for text in chunk.tolist():
-            pieces = as_text(text).split()
+            text = as_text(text)
+            pieces = text.split()
+            if splitter >= FIRST_TO_JOIN_DIGITS:
+                pieces += joined_digits(text)
             ids += b"".join(map(known.__getitem__, pieces))
             if for_the_end and not for_the_end.keys().isdisjoint(pieces):
                 ids += b"".join(for_the_end.get(piece, b"") for piece in pieces)

@@ -5,14 +5,13 @@ from typing import Any, get_args
 
 import numpy as np
 import torch
-from sklearn.frozen import FrozenEstimator
-from sklearn.preprocessing import FunctionTransformer
 from torch import nn
 
 from .._model.encoder import OWN, Encoder
 from .._model.result import Hyperparameters
 from .._preprocessing.features import FeatureKind, Features
 from .._preprocessing.preprocessor import EncoderInput
+from .._pretrained.tokenizing import Tokenizer
 from .._torch.batches import Batches
 from .._torch.network import encode
 from ..encoders import LinearEncoder, MLPEncoder
@@ -43,14 +42,8 @@ class OwnModule(Recipe):
 
     def default_preprocessor(self) -> Any:
         """A sentence-transformers model reads text as in its ``encode``, default prompt and all."""
-        module: Any = self.module
-        tokenize = getattr(module, "preprocess", None) or getattr(module, "tokenize", None)
-        if tokenize is None or not hasattr(module, "default_prompt_name"):
-            return "auto"
-        prompt = module.prompts.get(module.default_prompt_name)
-        return FrozenEstimator(
-            FunctionTransformer(tokenize, kw_args={"prompt": prompt} if prompt else None)
-        )
+        is_a_sentence_model = hasattr(self.module, "default_prompt_name")
+        return Tokenizer.of(self.module) if is_a_sentence_model else "auto"
 
     def width(self, module: nn.Module, hyper: Hyperparameters, batches: Batches) -> int:
         """Try the module on two rows, which also gives lazy layers their sizes."""

@@ -1,5 +1,6 @@
 """What the embedder calls to train and to score. Importing it loads torch and skorch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +12,9 @@ from .._cache.storage import cached
 from .._data.graph import Edges, Groups
 from .._data.rows import Rows
 from .._model.encoder import OWN
-from .._model.format import FORMAT, Record, pack, unpack
+from .._model.format import FORMAT, pack, unpack
 from .._model.result import FitResult
-from .._preprocessing.features import Features
+from .._preprocessing.features import Features, hash_features
 from .._recipes.registry import network_of
 from .._torch.devices import find_device
 from .._utils.rules import is_auto
@@ -51,15 +52,14 @@ def train(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitR
             embedder.random_state is not None and data.runtime.seed,
             previous and _state_of(previous),
         ]
-        key = processes.from_leader(lambda: key_of([_given(data), vars(data.parameters), start]))
+        key = processes.from_leader(
+            lambda: key_of([_given(data), _keyed(data.parameters, data), start])
+        )
 
     def run() -> FitResult:
         return fit(data, previous, Checkpoint(embedder.checkpoint, key, processes))
 
-    if embedder.memory is None:
-        result = run()
-    else:
-        result = unpack(cached(embedder.memory, key, lambda: pack(run()), processes))
+    result = run() if embedder.memory is None else _cached_fit(embedder.memory, key, run, data)
     return with_kept_input(
         result, resolve(embedder.keep_input, result, data, previous, False), data
     )
@@ -96,17 +96,17 @@ class Training:
             non_matches = non_matches.without(np.setdiff1d(given.graph.members, graph.members))
         part = replace(given, pairs=given.pairs._with_links(graph, non_matches), graph=graph)
 
-        def run() -> Record:
+        def run() -> FitResult:
             own = TrainingData(part, parameters, data.runtime)
             own.reading = data.reading
-            return pack(fit(own, None, Checkpoint(None, None, processes)))
+            return fit(own, None, Checkpoint(None, None, processes))
 
         key = None
         if self.embedder.memory is not None:
-            content = [_given(data), vars(parameters), data.runtime.seed, graph.arrays()]
+            content = [_given(data), _keyed(parameters, data), data.runtime.seed, graph.arrays()]
             key = processes.from_leader(lambda: key_of(content))
         twin = clone(self.embedder)
-        twin._load_fit(cached(self.embedder.memory, key, run, processes))
+        twin._keep(_cached_fit(self.embedder.memory, key, run, data))
         return twin
 
     def _parameters(self) -> Parameters:
@@ -121,6 +121,33 @@ def train_on_chunk(embedder: Any, data: TrainingData, previous: FitResult | None
     _check_same(data)
     result = fit_chunk(data, previous)
     return with_kept_input(result, resolve(embedder.keep_input, result, data, previous, True), data)
+
+
+def _reads_with_the_users_code(data: TrainingData) -> bool:
+    given = data.parameters.preprocessor
+    return hasattr(given, "transform") and not hasattr(given, "_cache_key")
+
+
+def _keyed(parameters: Parameters, data: TrainingData) -> dict[str, Any]:
+    """A user's preprocessor may read anything, so it is known by what it returns."""
+    if not _reads_with_the_users_code(data):
+        return vars(parameters)
+    return vars(parameters) | {"preprocessor": hash_features(data.features)}
+
+
+def _cached_fit(
+    memory: Any, key: str | None, run: Callable[[], FitResult], data: TrainingData
+) -> FitResult:
+    """An entry holds no preprocessor of the user's: the one that was just fitted serves."""
+
+    def reading_with(preprocessor: Any, result: FitResult) -> FitResult:
+        if not _reads_with_the_users_code(data):
+            return result
+        return replace(result, model=replace(result.model, preprocessor=preprocessor))
+
+    record = cached(memory, key, lambda: pack(reading_with(None, run())), data.runtime.processes)
+    own = data.preprocessor if _reads_with_the_users_code(data) else None
+    return reading_with(own, unpack(record))
 
 
 def _state_of(previous: FitResult) -> object:

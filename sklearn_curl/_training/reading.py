@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from .._data.graph import some_pairs
 from .._preprocessing.features import Features
 from .._preprocessing.preprocessor import Preprocessor, Request, text_step_for
 from .._recipes.registry import input_for, named_by
@@ -30,7 +29,7 @@ def fit_and_read(supervision: Supervision, parameters: Parameters, seed: int) ->
         preprocessor = named_by(parameters.encoder)[0].default_preprocessor()
     if is_auto(preprocessor) and not wanted.word_order:
         text = text_step_for(supervision.rows, parameters.column_kinds)
-    pairs = None if supervision.noisy else some_pairs(supervision.graph, 2000)
+    graph = None if supervision.noisy else supervision.graph
     layout = parameters.encoder_params.get("layout")
-    request = Request(text or preprocessor, seed, wanted, layout, parameters.column_kinds, pairs)
+    request = Request(text or preprocessor, seed, wanted, layout, parameters.column_kinds, graph)
     return Reading(text, *Preprocessor.fit_read(supervision.rows, request))

@@ -1,5 +1,10 @@
 """The package's warnings."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 
 class NoSimilarityWarning(UserWarning):
     """Neither ``groups`` nor ``pairs`` arrived, so nothing said which rows are similar."""
@@ -11,3 +16,25 @@ class NothingLearnedWarning(UserWarning):
     """Held-out partners ranked no better than chance, so the encoder was left untrained."""
 
     __module__ = "sklearn_curl"
+
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
+def warn_of_input(message: str) -> None:
+    """Warn of how some data is read, unless `collecting` takes the message."""
+    if (messages := _collected.get()) is None:
+        warnings.warn(message, stacklevel=3)
+    elif message not in messages:
+        messages.append(message)
+
+
+@contextmanager
+def collecting() -> Iterator[list[str]]:
+    """Hold such warnings back. Unlike ``catch_warnings``, this leaves other threads alone."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, check_scalar, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
@@ -114,19 +115,30 @@ class _RetrievalScorer(_Scorer):
         return retrieval_score(Z, y, k=self.k, measure=self.measure, sample_weight=sample_weight)
 
 
+def _innermost(estimator: Any) -> Any:
+    """The classifier that answers, within any pipelines, searches and frozen estimators."""
+    if isinstance(estimator, Pipeline):
+        return _innermost(estimator[-1])
+    if isinstance(estimator, FrozenEstimator):
+        return _innermost(estimator.estimator)
+    if hasattr(estimator, "best_estimator_"):
+        return _innermost(estimator.best_estimator_)
+    return estimator
+
+
 def _rank(
     estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, groups: ArrayLike | None
 ) -> Ranks:
     """Rank the true classes, asking the classifier for one chunk of scores at a time."""
     check_is_fitted(estimator)
+    estimator = getattr(estimator, "best_estimator_", estimator)  # a search hands on no groups
     respond = getattr(estimator, "decision_function", getattr(estimator, "predict_proba", None))
     if respond is None or not hasattr(estimator, "classes_"):
         raise TypeError(
             "This scorer needs a classifier with classes_ and decision_function or predict_proba, "
             f"which {type(estimator).__name__} is not. Score a transformer with retrieval_scorer."
         )
-    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-    in_context = None
+    last, in_context = _innermost(estimator), None
     if getattr(last, "_takes_missing_labels", False):
         (known, labels), X = split_labels(y), as_rows(X)
         check_consistent_length(X, known)

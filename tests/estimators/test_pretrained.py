@@ -1,6 +1,7 @@
 """Pretrained, against the libraries' own calls: on tiny local models, and on the real ones."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from PIL import Image
 from sklearn.base import clone
 
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, Pretrained
+from sklearn_curl._cache.keys import fingerprint
+from sklearn_curl._utils.warnings import collecting
 from tests.hub import on_the_hub, write_tiny_bert
 
 pytestmark = pytest.mark.slow
@@ -109,13 +112,14 @@ def test_pictures_of_any_size_through_both_estimators(image_folder, tmp_path):
     assert_allclose(through.fit_transform(paths, groups=groups), Z, atol=1e-5)
     for rows in (PICTURES, paths):
         clf = FewShotClassifier(embedder, pretrained=image_folder).fit(rows, few, groups=groups)
-        assert all("pretrained" in entry["name"] for entry in clf.report_[:-1])
+        assert list(clf.embedders_) == ["pretrained"]
         assert pickle.loads(pickle.dumps(clf)).score(rows, LABELS) == 1
 
 
-def test_the_wrong_kind_of_rows_is_named(text_folder, image_folder):
+def test_the_wrong_kind_of_rows_is_named(text_folder, image_folder, tmp_path):
+    PICTURES[0].save(tmp_path / "a.jpg")
     for folder, rows, words in [
-        (text_folder, ["a.jpg", "b.png"], "paths of pictures"),
+        (text_folder, [str(tmp_path / "a.jpg")], "paths of pictures"),
         (text_folder, PICTURES, "reads a list of texts"),
         (image_folder, np.ones((2, 5)), "reads pictures"),
         (image_folder, -np.ones((2, 9, 9, 3)), "from 0 to 255"),
@@ -128,6 +132,71 @@ def test_the_wrong_kind_of_rows_is_named(text_folder, image_folder):
 
 def test_a_folder_that_changed_after_fit_is_refused(text_folder):
     frozen = Pretrained(text_folder).fit()
-    (text_folder / "notes.txt").write_text("changed")
+    (text_folder / "README.md").write_text("our model")
+    frozen.transform(TEXTS)
+    (text_folder / "added_tokens.txt").write_text("changed")
     with pytest.raises(ValueError, match="not those that were there in fit"):
         frozen.transform(TEXTS)
+
+
+def test_a_prompt_is_put_before_each_text_and_is_part_of_the_key(text_folder):
+    prompted, plain = Pretrained(text_folder, prompt="lost "), Pretrained(text_folder)
+    assert_allclose(prompted.transform(["card"]), plain.transform(["lost card"]), atol=1e-5)
+    assert fingerprint(prompted) != fingerprint(plain)
+
+
+def test_threads_get_the_answers_of_one(text_folder):
+    batches, frozen = (
+        [["my card is lost " * 200], ["top up " * 300, "lost"]],
+        Pretrained(text_folder),
+    )
+    with collecting():
+        expected = list(map(frozen.transform, batches))
+
+    def ask(number):
+        with collecting():
+            assert_allclose(frozen.transform(batches[number % 2]), expected[number % 2], atol=1e-5)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(ask, range(100)))
+
+
+def test_a_script_that_the_model_cannot_read_is_named(text_folder):
+    with pytest.warns(UserWarning, match="unknown to the vocabulary"):
+        Pretrained(text_folder).transform(["ลืมรหัสผ่าน", "my card is lost"])
+
+
+def test_markup_is_no_text_within_an_estimator(text_folder):
+    embedder = ContrastiveEmbedder(4, preprocessor=Pretrained(text_folder), max_epochs=0)
+    embedder.set_params(validation_fraction=0).fit(TEXTS[:2] * 2, groups=[0, 1, 0, 1])
+    assert_allclose(*embedder.transform(["lost card", "<p>lost <b>card</b></p>"]), atol=1e-5)
+
+
+GREY = np.random.default_rng(0).integers(256, size=(28, 28), dtype=np.uint8)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        Image.fromarray((GREY / 255).astype(np.float32)),
+        Image.fromarray(GREY.astype(np.int32) * 257),
+        GREY.astype(np.uint16) * 257,
+        np.where(GREY == 255, 1.02, np.where(GREY == 0, -0.02, GREY / 255)),
+        np.dstack([0 * GREY] * 3 + [255 - GREY]),
+    ],
+    ids=["mode F", "mode I", "16 bits", "overshot", "transparent"],
+)
+def test_pictures_of_any_depth(image_folder, form):
+    frozen = Pretrained(image_folder)
+    assert_allclose(frozen.transform([form]), frozen.transform([GREY]), atol=1e-4)
+
+
+def test_feature_maps_are_averaged_over_their_places(image_folder, tmp_path):
+    from transformers import AutoImageProcessor, PoolFormerConfig, PoolFormerModel
+
+    model = PoolFormerModel(PoolFormerConfig(depths=[1] * 4, hidden_sizes=[4, 4, 4, 6])).eval()
+    processor = AutoImageProcessor.from_pretrained(image_folder, crop_size=64, do_resize=False)
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    maps = model(**processor(PICTURES[:1], return_tensors="pt")).last_hidden_state.detach()
+    assert_allclose(Pretrained(tmp_path).transform(PICTURES[:1]), maps.mean((2, 3)), atol=1e-5)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, MeanClassifier
 from sklearn_curl._preprocessing.columns import Column
+from sklearn_curl._utils.warnings import collecting
 from sklearn_curl.datasets import make_latent_classes
 from sklearn_curl.metrics import retrieval_score
 
@@ -36,14 +37,15 @@ def day(*parts):
         (["1,299.00", "1,234", " 5 ", "12,34,567"], [1299, 1234, 5, 1234567]),
         (["1.299,50", "1.234", "0,125", "1\u00a0000"], [1299.5, 1234, 0.125, 1000]),
         (
-            ["$5.00", "5,5 \u20ac", "12.5 gbp", "US$ 3", "-\u00a32", "1'000.5"],
+            ["$5.00", "5.5 \u20ac", "12.5 gbp", "US$ 3", "-\u00a32", "1'000.5"],
             [5, 5.5, 12.5, 3, -2, 1000.5],
         ),
         (
             ["\u22123.5", "(1,000.5)", "7-", "+2", "1E+03", "15%", ".5"],
             [-3.5, -1000.5, -7, 2, 1e3, 0.15, 0.5],
         ),
-        (["1.234", "TRUE", "N/A", "-", "", None], [1.234, 1, *[np.nan] * 4]),
+        (["1.25", "TRUE", "N/A", "-", "", None], [1.25, 1, *[np.nan] * 4]),
+        (["0 days 01:00:30", "1 day, 0:00:01", "2:03:04", "PT1H5S"], [3630, 86401, 7384, 3605]),
     ],
 )
 def test_numbers_as_people_type_them(cells, values):
@@ -59,6 +61,7 @@ def test_numbers_as_people_type_them(cells, values):
         ["3/4/24", "12/25/24 12:00 AM"],
         ["04.03.2024", "25.12.24"],
         ["4-Mar-24", "Wednesday, December 25th, 2024"],
+        ["Sun Mar 03 2024 16:00:00 GMT-0800 (Pacific Standard Time)", "24 Dec 2024 19:00 EST"],
         [20240304, 20241225],
         pd.to_datetime(["2024-03-04", "2024-12-25"]),
     ],
@@ -75,6 +78,9 @@ def test_dates_as_people_type_them(cells):
         ("number", "12 apples", "count as missing"),
         ("number", "1,23,4", "count as missing"),
         ("date", "03/04/2024", "month first or with the day first"),
+        ("number", "3.829 €", "decimal point or with a decimal comma"),
+        ("date", "13/04/45", "century is unclear. It is read as 1945"),
+        ("date", "3 Mar 2024 10:00 IST", "count as missing"),
         ("date", "2024-13-45", "count as missing"),
     ],
 )
@@ -105,7 +111,8 @@ def customers():
 
 
 CSV = customers().to_csv(index=False)
-KINDS = "text code code number number date category number ignore ignore".split()  # noqa: SIM905
+KINDS = ["text", "number and code", "number and code", "number", "number", "date", "category"]
+KINDS += ["number", "ignore", "ignore"]
 
 
 @pytest.mark.parametrize("first", [0, 3], ids=["sparse", "dense"])
@@ -160,7 +167,7 @@ def test_a_frame_of_numbers_is_its_array():
 
 def test_account_numbers_match_exactly():
     frame = customers().iloc[10:][["ref", "price"]].astype({"ref": int})
-    embedder = quick(64).fit(frame[:290], groups=GROUPS[10:300])
+    embedder = ContrastiveEmbedder(random_state=0).fit(frame[:290], groups=GROUPS[10:300])
     assert retrieval_score(embedder.transform(frame[290:]), GROUPS[300:]) > 0.95
 
 
@@ -214,3 +221,100 @@ def test_labels_can_still_use_a_column_that_the_groups_do_not_share():
 def test_a_cell_must_hold_one_real_value(cell):
     with pytest.raises(TypeError, match="Column 'odd' holds"):
         quick().fit(pd.DataFrame({"odd": [cell] * 4}), groups=GROUPS[:4])
+
+
+def test_the_majority_sets_the_convention_and_the_rest_are_shown():
+    with pytest.warns(UserWarning, match="'12,5', which is read with a decimal comma"):
+        assert_allclose(
+            read("number", ["12,5", "1.5", "2.25", "22.067"]), [12.5, 1.5, 2.25, 22.067]
+        )
+    with pytest.warns(UserWarning, match="can be read with a decimal point or"):
+        assert read("number", ["12,5", *(f"{n}.067" for n in range(1, 99))])[1] == 1.067
+    with pytest.warns(UserWarning, match="'25/12/2024', which is read with the day first"):
+        assert read("date", ["25/12/2024", "03/04/2024"], convention=0)[1] == day(2024, 3, 4)
+
+
+def test_the_century_is_fixed():
+    assert_allclose(read("date", ["02/15/68", "02/15/29"]), [day(1968, 2, 15), day(2029, 2, 15)])
+
+
+def beside_noise(cells):
+    return pd.DataFrame({"x": cells, "noise": np.sin(np.arange(len(cells)))})
+
+
+@pytest.mark.parametrize("name", ["balance", "account_balance", "zip"])
+def test_an_amount_that_groups_share_keeps_its_size_under_any_name(name):
+    amounts = np.random.default_rng(0).integers(1000, 100_000, 200)[GROUPS]
+    frame, y = beside_noise(amounts).rename(columns={"x": name}), amounts > 50_000
+    clf = FewShotClassifier(quick()).fit(frame[:200], y[:200], groups=GROUPS[:200])
+    assert clf.column_kinds_[name] == "number and code"
+    assert clf.score(frame[200:], y[200:]) > 0.85
+
+
+def test_labels_can_use_a_code_that_the_groups_do_not_share():
+    store = np.random.default_rng(0).integers(20, size=400)
+    frame, y = beside_noise(5000 + store), store % 2
+    clf = FewShotClassifier(quick()).fit(frame[:300], y[:300], groups=GROUPS[:300])
+    assert clf.score(frame[300:], y[300:]) > 0.95
+
+
+@pytest.mark.parametrize("start", [0.5, pd.Timestamp("2024-01-01")])
+def test_a_value_far_beyond_the_fit_counts_as_one_just_beyond(start):
+    steps = np.arange(400) * (1 if start == 0.5 else pd.Timedelta(days=1))
+    embedder = quick().fit(beside_noise(start + steps), groups=GROUPS)
+    assert_allclose(*(embedder.transform(beside_noise(start + n * steps[-2:])) for n in (2, 50)))
+
+
+def test_a_large_category_stays_sparse():
+    frame = beside_noise(GROUPS)
+    embedder = quick(column_kinds={"x": "category"}).fit(frame, groups=GROUPS)
+    assert embedder._preprocessor.read(frame).kind == "sparse"
+
+
+def test_a_new_level_stands_for_those_with_its_words():
+    frame = beside_noise(np.array(["red shoe", "blue hat"])[GROUPS % 2])
+    embedder = quick().fit(frame, groups=GROUPS)
+    assert_allclose(*(embedder.transform(beside_noise([x])) for x in ("red shoe", "red shoe sale")))
+
+
+def messy_column(rng, n_rows=1200):
+    values = rng.integers(-3, 10 ** rng.integers(1, 6), n_rows)
+    forms = [str, "{:,}".format, "{:.2f}".format, "item {}".format, "2024-03-0{}".format]
+    main, other = rng.choice(forms, 2)
+    cells = np.where(
+        rng.random(n_rows) < rng.uniform(0, 0.2), *([*map(f, values)] for f in (other, main))
+    )
+    return np.where(rng.random(n_rows) < 0.05, rng.choice(["", "unknown"]), cells)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_order_of_the_rows_changes_a_columns_kind(seed):
+    rng = np.random.default_rng(seed)
+    cells = messy_column(rng)
+    orders = cells, np.sort(cells), rng.permutation(cells)
+    assert len({Column(pd.DataFrame({"x": order}), 0, "x").guess_kind() for order in orders}) == 1
+
+
+@pytest.mark.filterwarnings("ignore:Column 'x'")
+@pytest.mark.parametrize("seed", range(12))
+def test_a_row_of_a_file_gives_the_same_result_alone_and_in_a_batch(seed):
+    def from_file(frame):
+        return pd.read_csv(io.StringIO(frame.to_csv(index=False)))
+
+    frame = beside_noise(messy_column(np.random.default_rng(seed), 400))
+    kinds = [None, {"x": "category"}, {"x": "code"}][seed % 3]
+    embedder = quick(column_kinds=kinds).fit(from_file(frame), groups=GROUPS)
+    alone = [embedder.transform(from_file(frame[row : row + 1]))[0] for row in range(20)]
+    assert_allclose(alone, embedder.transform(from_file(frame))[:20], atol=1e-5)
+
+
+@pytest.mark.parametrize("run", ["0", "1 ", "1,", "1.", "a-", "<p ", "<", "&a", "(1", "1:"])
+def test_a_cell_of_a_million_characters_is_read(run):
+    """In a time that grew with the square of its length, this would never end."""
+    frame = beside_noise(["<p>" * (run[0] == "<") + run * (10**6 // len(run)) + "ff"])
+    for kind in ("number", "date", "code", "text"):
+        with collecting():
+            embedder = quick(column_kinds={"x": kind}).fit(
+                beside_noise(20240101 + GROUPS % 9), groups=GROUPS
+            )
+            assert np.isfinite(embedder.transform(frame)).all()

@@ -27,10 +27,11 @@ LAYERS = [
     {"_preprocessing", "metrics", "datasets", "encoders", "losses"},
     {"_model", "theory"},
     {"_torch", "_mean_classifier"},
+    {"_pretrained"},
     {"_recipes"},
     {"_training", "_inference"},
-    {"_embedder", "_pretrained", "plotting"},
-    {"_few_shot"},
+    {"_embedder", "plotting"},
+    {"_few_shot", "_matching"},
     {"__init__"},
 ]
 

@@ -1,16 +1,16 @@
 """memory=: one training for each key, and never a stale or half-written entry."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from skorch.callbacks import Callback, LRScheduler
 from torch import nn
 
@@ -183,14 +183,32 @@ STREAM = (row for row in X)
     "augment",
     [
         lambda batch: STREAM and batch,
-        lambda batch: batch * float(os.environ.get("SCALE", 1)),
-        lambda batch: batch if open else None,
         lambda batch: rows and batch,
     ],
-    ids=["a generator", "the environment", "a file", "the user's module"],
+    ids=["a generator", "the user's module"],
 )
 def test_what_cannot_be_keyed_is_not_cached(embedder, tmp_path, augment):
     for _ in range(2):
         with pytest.warns(UserWarning, match="No cache or checkpoint is used"):
             embedder(augment=augment, checkpoint=tmp_path).fit(X, groups=groups)
     assert embedder.trainings() == 2
+
+
+@pytest.mark.parametrize("load", [np.load, lambda path: joblib.load(path.with_suffix(".joblib"))])
+def test_a_preprocessor_is_known_by_what_it_returns(embedder, tmp_path, load):
+    path = tmp_path / "columns.npy"
+    preprocessor = FunctionTransformer(lambda rows: rows[:, load(path)])
+    for columns in ([0, 1, 2, 3], [0, 1, 2, 3], [4, 5, 6, 7]):
+        np.save(path, columns)
+        joblib.dump(columns, path.with_suffix(".joblib"))
+        Z = embedder(preprocessor=preprocessor).fit_transform(X, groups=groups)
+    assert embedder.trainings() == 2
+    assert_array_equal(Z, embedder(memory=None).fit_transform(X[:, 4:8], groups=groups))
+
+
+def test_a_hit_warns_of_the_data_as_the_first_fit_did(embedder):
+    table = pd.DataFrame({"size": ["oops", *X[1:, 0].round(2).astype(str)], "other": X[:, 1]})
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="'oops', which is not a number"):
+            embedder().fit(table, groups=groups)
+    assert embedder.trainings() == 1

@@ -9,7 +9,7 @@ from scipy import sparse
 from ..._data.ids import one_hot
 from ..._data.rows import Matrix, squared_norms, unit_length
 from ..heads import Linear, Term
-from ..sources import INPUT, LEARNED, PRETRAINED
+from ..sources import INPUT, LEARNED, PRETRAINED, WHOLE_TEXT
 from ..threads import WINDOWS
 from ..views import MAX_WHITENED, View, within_groups
 from .base import Lesson, Scorer, Setting
@@ -17,6 +17,7 @@ from .base import Lesson, Scorer, Setting
 # What decides with one label a class. It favours the input, which is what a user would fall back
 # on, and gives nothing to the views that can be far worse.
 PRIORS = {INPUT: 1.0, PRETRAINED: 3.0, LEARNED[INPUT]: 0.5, LEARNED[PRETRAINED]: 0.5}
+PRIORS[WHOLE_TEXT] = 0.3
 _WINDOW_PRIOR = 0.5
 _SAMPLE_ROWS = 20_000  # enough to see what groups share
 

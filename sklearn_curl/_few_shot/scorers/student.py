@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..heads import Linear
-from ..sources import PRETRAINED
+from ..sources import PRETRAINED, WHOLE_TEXT
 from .base import Lesson, Scorer, Setting
 from .ridge import fit_ridge, frequent_columns
 from .trained import MAX_CLASSES, context_views, frozen_views
 
-_ALPHA, _STEPS = 2.0, 12
+_ALPHA, _STEPS = 2.0, 12  # from 1 to 5 did as well, and more steps changed nothing
 _LEAST_ROWS = 3  # that have a word; rarer words double the table and add nothing
-_PRIOR = 50.0
-_LABEL_WEIGHT = 5.0
+_PRIOR = 50.0  # it has learned from all the other scorers, which together have about 10
+_LABEL_WEIGHT = 5.0  # of a true label, against one of the teacher's
 
 
 @dataclass
@@ -33,6 +33,8 @@ class Student(Scorer):
             return
         views = frozen_views(setting, not setting.distill)
         yield cls("student", views, _PRIOR)
+        if WHOLE_TEXT in setting.views:
+            yield cls("student of the whole text", [setting.views[WHOLE_TEXT]], _PRIOR / 4)
         if setting.context is not None and setting.has_groups:
             around = context_views(setting, setting.context, not setting.distill)
             yield cls(f"student, {setting.context}", views + around, _PRIOR)

@@ -7,17 +7,18 @@ import numpy as np
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 
-from ._data.frames import cells_of
-from ._data.hashing import row_digests
-from ._data.rows import as_rows, is_frame, take
-from ._model.estimator import LastingEstimator
-from ._model.format import Record
-from ._utils import rules
-from ._utils.dependencies import is_installed
+from .._data.frames import cells_of
+from .._data.hashing import row_digests
+from .._data.rows import as_rows, is_frame, take
+from .._model.estimator import LastingEstimator
+from .._model.format import Record
+from .._utils import rules
+from .._utils.dependencies import is_installed
 
 _RULES = {
     "model": [rules.instance("a model's name or folder", str | os.PathLike)],
     "revision": [rules.NONE, rules.instance("a string", str)],
+    "prompt": [rules.NONE, rules.instance("a string", str)],
     "batch_size": [rules.AUTO, rules.integer(1)],
     "verbose": rules.VERBOSE,
 }
@@ -38,6 +39,8 @@ class Pretrained(TransformerMixin, LastingEstimator):
         "facebook/dinov2-small", or a folder with a saved model.
     revision : str, default=None
         A branch, tag or commit. None is the latest at the time of `fit`.
+    prompt : str, default=None
+        Put before each text, such as the "query: " that the E5 models expect.
     device : str or torch.device, default="auto"
         "auto" is CUDA if there is one, and else the CPU.
     batch_size : int or "auto", default="auto"
@@ -67,12 +70,14 @@ class Pretrained(TransformerMixin, LastingEstimator):
         model: str | os.PathLike[str],
         *,
         revision: str | None = None,
+        prompt: str | None = None,
         device: Any = "auto",
         batch_size: int | str = "auto",
         verbose: int = 0,
     ) -> None:
         self.model = model
         self.revision = revision
+        self.prompt = prompt
         self.device = device
         self.batch_size = batch_size
         self.verbose = verbose
@@ -103,7 +108,8 @@ class Pretrained(TransformerMixin, LastingEstimator):
         ----------
         X : list, array or Series, of length n_samples
             For a text model, strings; a missing one is empty. For an image model, paths of files,
-            PIL images, or arrays of pixels from 0 to 255 or from 0 to 1. They may differ in size.
+            PIL images, or arrays of pixels from 0 to 255, from 0 to 1 or of 16 bits. They may
+            differ in size.
 
         Returns
         -------
@@ -114,7 +120,10 @@ class Pretrained(TransformerMixin, LastingEstimator):
         if is_frame(rows) and rows.shape[1] == 1:  # as a ColumnTransformer passes a column
             rows = as_rows(cells_of(rows, 0))
         first, inverse = np.unique(row_digests(rows), return_index=True, return_inverse=True)[1:]
-        return self._load().encode(take(rows, first), self.batch_size, self.verbose)[inverse]
+        model, batch_size = self._load(), self.batch_size
+        if isinstance(batch_size, str):
+            batch_size = 32 if model.device.type == "cpu" else 128
+        return model.encode(take(rows, first), batch_size, self.prompt, self.verbose)[inverse]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of the output.
@@ -134,7 +143,8 @@ class Pretrained(TransformerMixin, LastingEstimator):
     def _cache_key(self) -> list[Any]:
         """What decides the vectors. A branch or a folder may change under its name."""
         is_fixed = vars(self).get("_resolved_for") == self._identity()
-        return [os.fspath(self.model), (self if is_fixed else clone(self).fit()).revision_]
+        fixed = self if is_fixed else clone(self).fit()
+        return [os.fspath(self.model), fixed.revision_, self.prompt]
 
     def _identity(self) -> list[str | None]:
         return [os.fspath(self.model), self.revision]
@@ -152,7 +162,7 @@ class Pretrained(TransformerMixin, LastingEstimator):
                 "Pretrained needs torch and the libraries of the extra 'pretrained'. In a clone of "
                 'sklearn_curl, run: pip install ".[pretrained]"'
             )
-        from ._torch import hub
+        from . import hub
 
         return hub
 

@@ -1,0 +1,1 @@
+"""Frozen models from Hugging Face. Only `transformer` can be imported without their libraries."""

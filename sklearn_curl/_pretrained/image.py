@@ -1,0 +1,68 @@
+"""A frozen model of pictures."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from PIL import Image
+from sklearn.utils import gen_batches
+from transformers import AutoImageProcessor, AutoModel
+
+from .._data.rows import Rows, describe, is_tensor, to_numpy
+from .._torch.devices import advice_on_memory
+from .._utils.progress import progress
+from .pictures import as_picture
+
+
+class ImageModel:
+    def __init__(self, name: str, revision: str | None, device: torch.device) -> None:
+        self.name, self.device = name, device
+        source = {"revision": revision, "trust_remote_code": False}
+        self.model, loading = AutoModel.from_pretrained(
+            name, dtype=torch.float32, output_loading_info=True, **source
+        )
+        self.processor = AutoImageProcessor.from_pretrained(name, **source)
+        self.model.to(device).eval()
+        if getattr(self.model.config, "mask_ratio", 0):  # a masked autoencoder masks even in eval
+            self.model.config.mask_ratio = 0.0
+        # A classifier's checkpoint lacks the pooler, which then has random weights.
+        self.has_pooler = not any("pooler" in key for key in loading["missing_keys"])
+
+    @cached_property
+    def width(self) -> int:
+        return self._vectors([Image.new("RGB", (32, 32))]).shape[1]
+
+    @cached_property
+    def _side(self) -> int | None:
+        """The most pixels that the processor keeps along a side, if it resizes."""
+        size = dict(getattr(self.processor, "size", None) or {})
+        sides = [size.get(key) or 0 for key in ("shortest_edge", "height", "width")]
+        return max(sides) or None if getattr(self.processor, "do_resize", False) else None
+
+    def encode(self, rows: Rows, batch_size: int, prompt: str | None, verbose: int) -> np.ndarray:
+        if prompt is not None:
+            raise ValueError(f"{self.name} reads pictures, and a prompt is for text. Leave it out.")
+        if len(rows.shape) == 2:
+            raise ValueError(
+                f"{self.name} reads pictures, but X holds {describe(rows)}. Give a list of paths, "
+                "PIL images or arrays of pixels."
+            )
+        read, parts = partial(as_picture, side=self._side), []
+        with advice_on_memory(self.device), ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            for batch in progress(gen_batches(len(rows), batch_size), verbose, "pictures"):
+                parts.append(self._vectors(list(pool.map(read, rows[batch]))))
+        return np.concatenate(parts)
+
+    @torch.no_grad()
+    def _vectors(self, pictures: list[Image.Image]) -> np.ndarray:
+        inputs = self.processor(images=pictures, return_tensors="pt").to(self.device)
+        output = getattr(self.model, "get_image_features", self.model)(**inputs)
+        if not is_tensor(output):
+            pooled = output.get("pooler_output") if self.has_pooler else None
+            output = output.last_hidden_state if pooled is None else pooled
+        if output.ndim == 4:  # feature maps
+            output = output.mean(dim=(2, 3))
+        elif output.ndim == 3:  # tokens, of which the first stands for the picture
+            output = output[..., 0] if output.shape[2] == 1 else output[:, 0]
+        return to_numpy(output)

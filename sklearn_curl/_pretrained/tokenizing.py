@@ -1,0 +1,79 @@
+"""What the tokenizer of a sentence-transformers model makes of texts, and what it loses."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from .._data.rows import as_objects, spread_sample
+from .._preprocessing.tokens import as_text
+from .._utils.warnings import warn_of_input
+
+_MOST_UNKNOWN = 0.5  # of a text's tokens
+_MOST_UNREAD = 0.05  # of the texts
+
+
+def warn_if_cut(model: Any, texts: list[str], prompt: str | None, name: str) -> None:
+    """No token is shorter than a byte, but a character can be several."""
+    most, tokenizer = model.max_seq_length or np.inf, getattr(model, "tokenizer", None)
+    prompt = prompt or model.prompts.get(model.default_prompt_name) or ""
+    long = [
+        prompt + text for text in texts if len((prompt + text).encode(errors="replace")) + 4 > most
+    ]
+    for start in range(0, len(long) if callable(tokenizer) else 0, 256):
+        tokens = model.tokenizer(long[start : start + 256], truncation=True, max_length=most + 1)
+        if max(map(len, tokens["input_ids"])) > most:
+            warn_of_input(
+                f"{name} reads the first {most} tokens of a text, and some are longer. Split them "
+                "if their ends matter."
+            )
+            return
+
+
+def warn_if_unknown(model: Any, texts: list[str], name: str) -> None:
+    unknown = getattr(getattr(model, "tokenizer", None), "unk_token_id", None)
+    sample = spread_sample(as_objects(texts), 200)
+    foreign = [text for text in sample if not text.isascii() and any(map(str.isalpha, text))]
+    if unknown is None or not foreign:
+        return
+    tokens = model.tokenizer(foreign, truncation=True, add_special_tokens=False)["input_ids"]
+    pairs = zip(foreign, tokens, strict=True)
+    unread = [text for text, ids in pairs if ids.count(unknown) > _MOST_UNKNOWN * len(ids)]
+    if len(unread) > _MOST_UNREAD * len(sample):
+        warn_of_input(
+            f"Much of a text such as {unread[0]!r:.60} is unknown to the vocabulary of {name}, so "
+            "its vector says little. Use a multilingual model, or one for that language."
+        )
+
+
+class Tokenizer:
+    """Reads texts as a model's ``encode`` does, through a copy that has no weights and no device.
+
+    The files of fine-tuned models name this class, so it cannot move.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    @classmethod
+    def of(cls, model: Any) -> "Tokenizer":
+        import torch
+
+        empty: dict[int, Any] = {id(buffer): torch.empty(0) for buffer in model.buffers()}
+        empty |= {id(weight): torch.nn.Parameter(torch.empty(0)) for weight in model.parameters()}
+        return cls(copy.deepcopy(model, empty))
+
+    def __sklearn_clone__(self) -> "Tokenizer":
+        return self
+
+    def fit(self, X: Any, y: Any = None) -> "Tokenizer":
+        return self
+
+    def transform(self, X: Any) -> Any:
+        model, texts = self.model, list(map(as_text, X))
+        prompt = model.prompts.get(model.default_prompt_name) or ""
+        warn_if_cut(model, texts, prompt, "The encoder")
+        warn_if_unknown(model, texts, "the encoder")
+        if hasattr(model, "preprocess"):
+            return model.preprocess(texts, prompt=prompt or None)
+        return model.tokenize([prompt + text for text in texts])  # older versions
