@@ -33,4 +33,6 @@ class Remembered(Pretrained):
 
 
 def minilm_for(task, folder):
+    if task.is_dressed:  # the classifier encodes what is left of them
+        return Remembered(MINILM)
     return Remembered(MINILM).learn(task.train.text, folder).learn(task.test.text, folder)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,7 @@ class NaturalTask:
 
     train: pd.DataFrame
     test: pd.DataFrame
+    is_dressed: bool = False
 
     def draw(self, labels, seed):
         """The training labels, all missing but some.
@@ -106,7 +107,7 @@ def load(folder, task, split="test"):
     rows["label"] = rows[column].where(rows.opening == 1) if opening else rows[column]
     n_groups = rows[rows.split == "train"].groupby("label").group.nunique()
     rows["label"] = rows.label.where(rows.label.map(n_groups) >= LEAST_GROUPS)
-    return _split(rows, split)
+    return replace(_split(rows, split), is_dressed=task in DRESSED)
 
 
 def load_acts(folder, split="test"):

@@ -7,6 +7,8 @@ from ._data.pairs import SimilarPairs
 from ._embedder import ContrastiveEmbedder
 from ._few_shot.classifier import FewShotClassifier
 from ._few_shot.suggestion import suggest_rows
+from ._matching.index import RecordIndex
+from ._matching.matcher import RecordMatcher
 from ._mean_classifier import MeanClassifier
 from ._pretrained.transformer import Pretrained
 from ._utils.warnings import NoSimilarityWarning, NothingLearnedWarning
@@ -19,6 +21,8 @@ __all__ = [
     "NoSimilarityWarning",
     "NothingLearnedWarning",
     "Pretrained",
+    "RecordIndex",
+    "RecordMatcher",
     "SimilarPairs",
     "suggest_rows",
 ]

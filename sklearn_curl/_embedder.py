@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from joblib import Memory
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -509,6 +509,19 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         tags.transformer_tags.preserves_dtype = ["float32"]
         tags.target_tags.required = isinstance(self.similarity, str) and self.similarity == "y"
         return tags
+
+
+def inner_embedder(
+    given: ContrastiveEmbedder | None, seed: int, memory: Any, verbose: int
+) -> ContrastiveEmbedder:
+    """A clone for an estimator that keeps the input itself, with that one's settings to fill in."""
+    embedder = ContrastiveEmbedder() if given is None else clone(given)
+    embedder.keep_input, embedder.verbose = 0, embedder.verbose or verbose
+    if embedder.random_state is None:
+        embedder.random_state = seed
+    if embedder.memory is None:
+        embedder.memory = memory
+    return embedder
 
 
 def _training(method: str) -> Any:

@@ -11,7 +11,7 @@ from joblib import Memory
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._classification.ranking import top_k
@@ -21,9 +21,15 @@ from .._data.pairs import SimilarPairs, as_pairs
 from .._data.pictures import are_pictures
 from .._data.rows import Rows, as_rows, take
 from .._embedder import ContrastiveEmbedder
-from .._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
+from .._model.estimator import (
+    LastingEstimator,
+    check_columns,
+    forget_fit,
+    seed_of,
+    unchanged_on_error,
+)
 from .._model.format import Record
-from .._pretrained.transformer import Pretrained
+from .._pretrained.transformer import PRETRAINED_RULE, Pretrained
 from .._training.supervision import check_like_pairs, how_to_pass
 from .._utils import rules
 from .._utils.warnings import NoSimilarityWarning
@@ -50,11 +56,7 @@ def _is_embedder(value: object) -> bool:
 
 _RULES = {
     "embedder": [rules.NONE, ("a ContrastiveEmbedder, frozen or not", _is_embedder)],
-    "pretrained": [
-        rules.NONE,
-        rules.instance("a model's name or folder", str | os.PathLike),
-        rules.TRANSFORMER,
-    ],
+    "pretrained": PRETRAINED_RULE,
     "context": [rules.NONE, rules.one_of("before", "all")],
     "distill": [rules.FLAG],
     "descriptions": [rules.NONE, rules.instance("a dict from classes to phrases", Mapping)],
@@ -206,7 +208,7 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
             else:
                 pairs = None if groups is None else SimilarPairs.from_groups(rows, groups)
                 corpus = Corpus.of_rows(rows, ids, targets.rows, is_paired=pairs is not None)
-            seed = self._seed()
+            seed = seed_of(self.random_state, self.memory)
             learner = Learner(self.embedder, self.pretrained, self.memory, seed, self.verbose)
             labels = Labels(targets, corpus.labelled, ids[targets.rows], phrases)
             learning = learner.learn(corpus, pairs)
@@ -456,7 +458,9 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         """
         rows, threads = self._read(X, groups)
         check_scalar(n, "n", Integral, min_val=1)
-        return next_rows(self._model, rows, threads, n, exclude, self._seed())
+        return next_rows(
+            self._model, rows, threads, n, exclude, seed_of(self.random_state, self.memory)
+        )
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``embedder__*`` applies to a default embedder if there is none.
@@ -498,13 +502,6 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
                 "distill=True is for texts and tables: a linear student cannot learn from pixels "
                 "what a pretrained model sees. Set distill=False."
             )
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        if self.random_state is None and self.memory is not None:
-            return 0  # only a repeatable fit can be cached
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _read(self, X: Any, groups: ArrayLike | None) -> tuple[Rows, Threads | None]:
         if self._reads_context and groups is None:

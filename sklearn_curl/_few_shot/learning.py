@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,7 +15,7 @@ from .._data.hashing import hash_rows, row_digests
 from .._data.pairs import SimilarPairs
 from .._data.pictures import are_pictures
 from .._data.rows import Matrix, Rows, Stacked, kind_of, spread_sample, take, whole
-from .._embedder import ContrastiveEmbedder
+from .._embedder import ContrastiveEmbedder, inner_embedder
 from .._preprocessing.features import subset
 from .._preprocessing.numbers import Unscaled
 from .._preprocessing.plans import plan_on_sample
@@ -226,17 +225,11 @@ class Learner:
         return reset
 
     def _train(self, name: str, pairs: SimilarPairs, batch: Batch, corpus: Corpus) -> None:
-        embedder = clone(self.template)
+        embedder = inner_embedder(self.template, self.seed, self.memory, self.verbose)
         if name == PRETRAINED:
             embedder.set_params(**self._embedder_of_vectors())
         elif is_auto(embedder.preprocessor) and embedder.encoder != "gru":
             embedder.preprocessor = self._richest(pairs._rows)
-        embedder.keep_input = 0
-        embedder.verbose = embedder.verbose or self.verbose
-        if embedder.random_state is None:
-            embedder.random_state = self.seed
-        if embedder.memory is None:
-            embedder.memory = self.memory
         training = self._trainings[name] = embedder._train(pairs)
         batch.sources.embedders[name] = embedder
         if corpus.is_all_in_pairs and training.features is not None:

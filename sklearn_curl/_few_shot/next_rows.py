@@ -11,10 +11,9 @@ from .clustering import cluster_beside, cosines_to, nearest_centres
 from .model import FewShotModel
 from .sources import INPUT, LEARNED, PRETRAINED, Batch
 from .suggestion import MAX_POINTS, check_enough, row_numbers
-from .threads import GROUP, Threads
+from .threads import Threads
 
-_LEAST_WEIGHT = 0.1
-_GROUP_WEIGHT = 0.0
+_LEAST_WEIGHT = 0.1  # of a row that the classifier is sure of, since it may be wrong
 
 
 def next_rows(
@@ -60,8 +59,6 @@ def _vectors(batch: Batch) -> Matrix:
     named = batch.sources.named
     form = PRETRAINED if PRETRAINED in named else INPUT
     parts = [unit_length(batch[name]) for name in (form, LEARNED[form]) if name in named]
-    if _GROUP_WEIGHT:
-        parts.append(_GROUP_WEIGHT * unit_length(batch.threads.means(GROUP, parts[-1])))
     if any(map(sparse.issparse, parts)):
         return unit_length(sparse.hstack(list(map(sparse.csr_array, parts)), "csr"))
     return unit_length(np.hstack(parts))

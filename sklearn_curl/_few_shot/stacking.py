@@ -26,6 +26,7 @@ _MULTILABEL_INTERCEPT_RIDGE = 0.1  # there, the intercept alone says how rare a 
 # With no held-out label, nothing shows that groups follow the classes. The priors of what relies on
 # that shrink by these factors.
 _UNTESTED_CONTEXT, _UNTESTED_STUDENT = 0.25, 0.1
+_ASKED_CONTEXT = 1.5  # unless the user says that context counts
 _MANY_ROWS = 1000  # from so many, weights from half of them are as good as any
 
 
@@ -116,7 +117,9 @@ def by_prior(scorers: Sequence[Scorer], scores: Scores | Mapping, task: Task) ->
     intercepts = np.full(stacked.shape[2], -_PRIOR_SCALE * task.is_multilabel)
     spreads = _standardized(stacked, task)[1]
     prior = _prior(scorers)
-    prior[[s.context is not None and not s.is_taught for s in scorers]] *= _UNTESTED_CONTEXT
+    is_asked_for = any(s.is_taught and s.context for s in scorers)  # by the parameter context
+    trust = _ASKED_CONTEXT if is_asked_for else _UNTESTED_CONTEXT
+    prior[[s.context is not None and not s.is_taught for s in scorers]] *= trust
     prior[[s.is_taught for s in scorers]] *= _UNTESTED_STUDENT
     return _named(scorers, _PRIOR_SCALE * prior / prior.sum(), spreads, intercepts)
 

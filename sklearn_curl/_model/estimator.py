@@ -5,10 +5,12 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any, ClassVar
 
 from sklearn import config_context
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from .._data.rows import Rows, take
@@ -44,6 +46,23 @@ def check_columns(estimator: BaseEstimator, rows: Rows, *, reset: bool) -> None:
     """Record or compare the number and the names of the columns, if the rows have any."""
     if len(rows.shape) > 1:
         validate_data(estimator, take(rows, slice(1)), reset=reset, skip_check_array=True)
+
+
+def seed_of(random_state: Any, memory: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    if random_state is None and memory is not None:
+        return 0  # only a repeatable fit can be cached
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def check_format(state: Record, name: str) -> None:
+    if state["format"] > FORMAT:
+        raise ValueError(
+            f"This {name} was saved by sklearn_curl {state['written_by']} in format "
+            f"{state['format']}, but sklearn_curl {__version__} reads formats up to {FORMAT}. "
+            "Upgrade sklearn_curl to load it."
+        )
 
 
 class LastingEstimator(BaseEstimator):
@@ -82,12 +101,7 @@ class LastingEstimator(BaseEstimator):
         }
 
     def __setstate__(self, state: Record) -> None:
-        if state["format"] > FORMAT:
-            raise ValueError(
-                f"This {type(self).__name__} was saved by sklearn_curl {state['written_by']} in "
-                f"format {state['format']}, but sklearn_curl {__version__} reads formats up to "
-                f"{FORMAT}. Upgrade sklearn_curl to load it."
-            )
+        check_format(state, type(self).__name__)
         state = up_to_date(state)
         self.__dict__.update({**_defaults(type(self)), **state["parameters"], **state["other"]})
         for key in ("n_features", "feature_names"):

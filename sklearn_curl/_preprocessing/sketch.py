@@ -12,7 +12,7 @@ _HASHES = 2  # columns for each feature, so that one collision of two rare words
 def sketch(X: Any, width: int) -> np.ndarray:
     """Add each feature, with a random-looking sign, to some of ``width`` columns."""
     X = X if sparse.issparse(X) else sparse.csr_array(X)
-    bits = _mixed(X.indices)[:, None] >> np.arange(_HASHES, dtype=np.uint64) * np.uint64(32)
+    bits = mixed(X.indices)[:, None] >> np.arange(_HASHES, dtype=np.uint64) * np.uint64(32)
     values = X.data[:, None] / np.float32(_HASHES**0.5)
     values = np.where(bits >> np.uint64(31) & np.uint64(1), -values, values)
     columns = (bits & np.uint64(2**31 - 1)).astype(np.int32) % width
@@ -23,11 +23,11 @@ def sketch(X: Any, width: int) -> np.ndarray:
 def signs(codes: np.ndarray, width: int) -> np.ndarray:
     """Give each string a random-looking vector of length 1, and an empty one zeros."""
     keys = np.array([murmurhash3_32(code, positive=True) for code in codes])
-    bits = _mixed(keys)[:, None] >> np.arange(width, dtype=np.uint64) & np.uint64(1)
+    bits = mixed(keys)[:, None] >> np.arange(width, dtype=np.uint64) & np.uint64(1)
     return (2.0 * bits - 1) * (codes != "")[:, None] / np.sqrt(width)
 
 
-def _mixed(numbers: np.ndarray) -> np.ndarray:
+def mixed(numbers: np.ndarray) -> np.ndarray:
     """SplitMix64's output function, which makes 64 random-looking bits of each number."""
     bits = (numbers.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)

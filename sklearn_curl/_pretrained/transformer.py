@@ -15,8 +15,10 @@ from .._model.format import Record
 from .._utils import rules
 from .._utils.dependencies import is_installed
 
+_NAME = rules.instance("a model's name or folder", str | os.PathLike)
+PRETRAINED_RULE = [rules.NONE, _NAME, rules.TRANSFORMER]  # for the parameter of other estimators
 _RULES = {
-    "model": [rules.instance("a model's name or folder", str | os.PathLike)],
+    "model": [_NAME],
     "revision": [rules.NONE, rules.instance("a string", str)],
     "prompt": [rules.NONE, rules.instance("a string", str)],
     "batch_size": [rules.AUTO, rules.integer(1)],

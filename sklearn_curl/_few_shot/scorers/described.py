@@ -14,10 +14,11 @@ from ..sources import INPUT, LEARNED, PRETRAINED
 from ..threads import GROUP
 from .base import Lesson, Material, Scorer, Setting
 
+# A pretrained model knows what a name means. The others know only where its words occur.
 _PRIORS = {INPUT: 0.5, PRETRAINED: 2.0, LEARNED[INPUT]: 0.5, LEARNED[PRETRAINED]: 0.5}
 _SAMPLE_ROWS = 5000
-_SEEDS = 8
-_GROUP_WEIGHT = 2.0
+_SEEDS = 16  # rows a class; 8 did half a point worse
+_GROUP_WEIGHT = 2.0  # of the group's mean score, against the row's own
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""RecordMatcher: from records to candidates, features of pairs, probabilities and clusters."""

@@ -1,0 +1,96 @@
+"""A table of records as plain strings, and which columns of two tables hold the same thing."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.feature_extraction.text import HashingVectorizer
+
+from .._data import frames
+from .._data.rows import as_objects, as_rows, describe, is_frame, is_missing, kind_of
+from .._preprocessing.cells import is_blank
+from .._preprocessing.columns import Column
+from .._preprocessing.markup import without_markup
+from .._preprocessing.tokens import as_text
+
+TEXT = "text"  # the name of the one column that strings have
+_LEAST_LIKENESS = 0.3  # the cosine of two columns' runs of characters
+_SAME_NAME = 0.5  # what that adds. Columns whose names were swapped still find each other.
+_MOST_FIELDS = 24
+
+
+@dataclass
+class Table:
+    """For each column its name, its distinct cells, and the number of each row's cell."""
+
+    names: list[Any]
+    cells: list[np.ndarray]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, name: str, reader: int, ignored: Collection[Any] = ()) -> Self:
+        """Numbers have one spelling, and a missing cell is empty."""
+        if is_frame(X):
+            names = frames.names_of(X)
+            columns = {
+                own: _strings(Column(X, place, own, reader))
+                for place, own in enumerate(names)
+                if own not in ignored
+            }
+        else:
+            columns = {TEXT: _texts(X, name)}
+        if not columns:
+            raise ValueError(f"{name} has no column to match by.")
+        cells, codes = zip(*map(_distinct, columns.values()), strict=True)
+        return cls(list(columns), list(cells), np.column_stack(codes))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def in_order(self, names: list[Any]) -> Self:
+        places = list(map(self.names.index, names))
+        return type(self)(names, [self.cells[i] for i in places], self.codes[:, places])
+
+    def joined(self) -> np.ndarray:
+        columns = (cells[codes] for cells, codes in zip(self.cells, self.codes.T, strict=True))
+        return as_objects(["\t".join(row) for row in zip(*columns, strict=True)])
+
+
+def _strings(column: Column) -> np.ndarray:
+    return column.texts() if column.frame.shape[0] else as_objects([])
+
+
+def _texts(X: Any, name: str) -> list[str]:
+    if not isinstance(X, str) and hasattr(X, "__len__") and not len(X):
+        return []
+    rows = as_rows(X, name)
+    if kind_of(rows) != "text" and not (rows.ndim == 1 and is_missing(rows).all()):
+        raise TypeError(
+            f"{name} must be a DataFrame or a list of strings, but it holds {describe(rows)}."
+        )
+    return ["" if is_blank(text) else text for text in map(as_text, rows.tolist())]
+
+
+def _distinct(texts: Any) -> tuple[np.ndarray, np.ndarray]:
+    places: dict[str, int] = {}
+    codes = np.array([places.setdefault(text, len(places)) for text in texts], np.int32)
+    return as_objects(list(map(without_markup, places))), codes
+
+
+def align(left: Table, right: Table) -> list[list[int]]:
+    """Pair up the positions of columns, by their content and their names."""
+    if left is right:
+        return [[place, place] for place in range(min(len(left.names), _MOST_FIELDS))]
+    runs = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 4), alternate_sign=False)
+    profiles = [runs.transform(map(_sample, table.cells)).sqrt() for table in (left, right)]
+    lengths = [np.sqrt(np.ravel(part.power(2).sum(axis=1))).clip(min=1e-9) for part in profiles]
+    likeness = (profiles[0] @ profiles[1].T).toarray() / np.outer(*lengths)
+    likeness += _SAME_NAME * np.array([[a == b for b in right.names] for a in left.names])
+    pairs = np.column_stack(linear_sum_assignment(likeness, maximize=True))
+    return pairs[likeness[*pairs.T] >= _LEAST_LIKENESS][:_MOST_FIELDS].tolist()
+
+
+def _sample(cells: np.ndarray) -> str:
+    return " ".join(cell[:200] for cell in cells[:: 1 + len(cells) // 500])

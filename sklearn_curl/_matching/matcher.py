@@ -1,0 +1,308 @@
+"""RecordMatcher: the scikit-learn contract."""
+
+import os
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from joblib import Memory
+from numpy.typing import ArrayLike
+from sklearn.utils import Bunch, Tags, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from .._embedder import ContrastiveEmbedder, inner_embedder
+from .._model.estimator import LastingEstimator, forget_fit, seed_of, unchanged_on_error
+from .._model.format import Record, add_record, pack, unpack
+from .._preprocessing.cells import LATEST_READER
+from .._preprocessing.preprocessor import fit_transformer
+from .._pretrained.transformer import PRETRAINED_RULE, Pretrained
+from .._utils import rules
+from .answers import check_known_ids, cluster_ids, links, pair_probabilities
+from .cells import Table
+from .fitting import Fitting, ignored_by
+from .index import RecordIndex
+from .known import Known, check_pairs
+from .model import MatchingModel, Rivals
+from .neighbours import Work
+from .pair_model import PairModel
+from .records import Reader, Records
+from .report import Entry
+
+_N_CANDIDATES = 12  # with 20, clusters of ten records gained half a point in twice the time
+_RULES = {
+    "embedder": [rules.NONE, rules.instance("a ContrastiveEmbedder", ContrastiveEmbedder)],
+    "pretrained": PRETRAINED_RULE,
+    "n_candidates": [rules.AUTO, rules.integer(2)],
+    "memory": rules.MEMORY,
+    "random_state": rules.RANDOM_STATE,
+    "verbose": rules.VERBOSE,
+}
+
+add_record(
+    "matcher",
+    MatchingModel,
+    *("reader", "ignored", "views", "pair_models", "rivals", "n_candidates", "least_mass"),
+    *("is_of_one_table", "token"),
+)
+add_record("record_reader", Reader, "names", "fields", "keys", "idf", "splitter", "cell_reader")
+add_record("pair_model", PairModel, "first", "biases", "second", "intercept")
+add_record("rivals", Rivals, "left", "right", "best")
+
+
+class RecordMatcher(LastingEstimator):
+    """Link the records of two tables, or find the duplicates in one.
+
+    It searches each record's nearest candidates, and gives each pair a probability. There is no
+    blocking rule to write, and no comparison for a column. It learns from the known matches, and
+    from the surest pairs that it finds, so it needs none. Read more in :doc:`/guide/matching`.
+
+    Parameters
+    ----------
+    embedder : ContrastiveEmbedder, default=None
+        An embedder to clone. From 100 known matches on, it learns from the records' text, and is
+        kept if it helps on held-out ones. Columns that its ``column_kinds`` marks "ignore" are left
+        out of all matching. None is ``ContrastiveEmbedder()``.
+    pretrained : str, path or transformer, default=None
+        The name or folder of a text model for :class:`Pretrained`, or any transformer of texts. It
+        reads each record's cells, joined.
+    n_candidates : int or "auto", default="auto"
+        How many of its nearest candidates a record is compared with. "auto" is 12.
+    n_jobs : int, default=None
+        How many chunks of records are searched at once, in threads or on the active joblib
+        backend. None is 1 outside a ``joblib.parallel_config``, and -1 is all cores.
+    memory : str, path or joblib.Memory, default=None
+        Caches the embedder's trainings. With it, ``random_state=None`` stands for 0.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds, the pair model, and an embedder that has no seed.
+    verbose : int, default=0
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    report_ : list of dict
+        Under the ``name`` "TF-IDF", for a threshold on its cosine, and last "matcher": the
+        ``precision`` and ``recall`` on held-out known matches, and the ``candidate_recall``, the
+        share of them that the search finds. They are NaN with fewer than about ten known matches.
+
+    Examples
+    --------
+    >>> from sklearn_curl import RecordMatcher
+    >>> ours = ["Ann Lee, 4 Mill Road, Leeds", "Omar Haddad, 9 Quay Street, Hull"]
+    >>> theirs = ["Omar Hadad, 9 Quay St, Hull", "Kim Park, 2 Elm Way, York"]
+    >>> links = RecordMatcher().fit(ours, candidates=theirs).link(ours, theirs)
+    >>> links.left, links.right
+    (array([1]), array([0]))
+    """
+
+    __module__ = "sklearn_curl"
+    _fit_attributes = ("_model", "report_")
+
+    def __init__(
+        self,
+        embedder: ContrastiveEmbedder | None = None,
+        *,
+        pretrained: Any = None,
+        n_candidates: int | str = "auto",
+        n_jobs: int | None = None,
+        memory: str | os.PathLike[str] | Memory | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.embedder = embedder
+        self.pretrained = pretrained
+        self.n_candidates = n_candidates
+        self.n_jobs = n_jobs
+        self.memory = memory
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        candidates: Any = None,
+        matches: ArrayLike | None = None,
+        non_matches: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn what a match looks like. A fit that fails changes nothing.
+
+        Parameters
+        ----------
+        X : DataFrame or list of str
+            The records.
+        y : None
+            Ignored. Give known cluster ids as ``groups``.
+        candidates : DataFrame, list of str or RecordIndex, default=None
+            A second table, whose columns may differ. Without it, the pairs are within ``X``.
+        matches : array-like of int, of shape (n_matches, 2), default=None
+            Row numbers in ``X`` and in ``candidates`` of some pairs that match.
+        non_matches : array-like of int, of shape (n_non_matches, 2), default=None
+            The same for some that do not. A pair that is in both is left out, with a warning.
+        groups : array-like of shape (n_samples,), default=None
+            The known cluster ids within ``X``. A missing one is unknown.
+
+        Returns
+        -------
+        RecordMatcher
+            This estimator, fitted.
+        """
+        for name, allowed in _RULES.items():
+            rules.check(name, getattr(self, name), allowed)
+        seed = seed_of(self.random_state, self.memory)
+        embedder = self._embedder(seed)
+        ours = theirs = Table.of(X, "X", LATEST_READER, ignored_by(embedder))
+        if isinstance(candidates, RecordIndex):
+            theirs = candidates._table
+        elif candidates is not None:
+            theirs = Table.of(candidates, "candidates", LATEST_READER, ignored_by(embedder))
+        for name, table in {"X": ours, "candidates": theirs}.items():
+            if not len(table):
+                raise ValueError(f"{name} has no rows: found 0 sample(s), and fit needs some.")
+
+        with unchanged_on_error(self):
+            forget_fit(self)
+            reader, left, right = Reader.fit_read(ours, theirs)
+            known = Known.of(left, right, matches, non_matches, groups)
+            n = _N_CANDIDATES if isinstance(self.n_candidates, str) else self.n_candidates
+            fitting = Fitting(
+                left, right, known, self._views(ours, theirs, seed), n, self._work, seed
+            )
+            self._keep(*fitting.fit(reader, embedder))
+        return self
+
+    def link(
+        self, X: Any, candidates: Any, *, threshold: float = 0.5, one_to_one: bool = False
+    ) -> Bunch:
+        """Find the candidates that match each record. Its links do not depend on the others.
+
+        Parameters
+        ----------
+        X : DataFrame or list of str
+            The records.
+        candidates : DataFrame, list of str or RecordIndex
+            The records to search.
+        threshold : float, default=0.5
+            The least probability of a link.
+        one_to_one : bool, default=False
+            With True, no record is in two links, and the likelier ones are kept.
+
+        Returns
+        -------
+        Bunch
+            The row numbers ``left`` and ``right`` and the ``probability`` of each link, by the left
+            record and then the likeliest first. ``pd.DataFrame`` takes it as it is.
+        """
+        check_scalar(threshold, "threshold", Real, min_val=0, max_val=1)
+        left, right = self._records(X, 0, "X"), self._records(candidates, 1, "candidates")
+        pairs, probabilities = links(self._model, left, right, threshold, one_to_one, self._work)
+        return Bunch(left=pairs[:, 0], right=pairs[:, 1], probability=probabilities)
+
+    def cluster(
+        self, X: Any, *, known: ArrayLike | None = None, threshold: float = 0.5
+    ) -> np.ndarray:
+        """Give the records of one thing the same id.
+
+        Parameters
+        ----------
+        X : DataFrame or list of str
+            The records.
+        known : array-like of int, of shape (n_samples,), default=None
+            The ids of an earlier call, with None or NaN for new records. They are all kept, so two
+            known clusters never join.
+        threshold : float, default=0.5
+            The least mean probability of the pairs between two clusters that join.
+
+        Returns
+        -------
+        ndarray of int, of shape (n_samples,)
+            New ids count up from the largest known one, or from 0.
+        """
+        check_scalar(threshold, "threshold", Real, min_val=0, max_val=1)
+        if (records := self._records(X, 0, "X")) is None:
+            return np.zeros(0, np.int64)
+        ids, is_known = check_known_ids(known, len(records))
+        return cluster_ids(self._model, records, ids, is_known, threshold, self._work)
+
+    def score_pairs(self, X: Any, candidates: Any, pairs: ArrayLike) -> np.ndarray:
+        """Give the probability that each of some pairs is a match.
+
+        Parameters
+        ----------
+        X : DataFrame or list of str
+            The records.
+        candidates : DataFrame, list of str, RecordIndex or None
+            The other table, all of which counts as rivals. With None, the pairs are within ``X``.
+        pairs : array-like of int, of shape (n_pairs, 2)
+            Row numbers in the two.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            As `link` would give them.
+        """
+        left = right = self._records(X, 0, "X")
+        if candidates is not None and candidates is not X:
+            right = self._records(candidates, 1, "candidates")
+        checked = check_pairs(pairs, len(left or ()), len(right or ()), "pairs")
+        if left is None or right is None or not len(checked):
+            return np.zeros(0)
+        return pair_probabilities(self._model, left, right, checked, self._work)
+
+    def index(self, candidates: Any) -> RecordIndex:
+        """Make a table ready to be searched, once for many calls.
+
+        Parameters
+        ----------
+        candidates : DataFrame or list of str
+            The records to search.
+
+        Returns
+        -------
+        RecordIndex
+            Pass it as ``candidates``. It can be saved, and it holds the records.
+        """
+        check_is_fitted(self)
+        return RecordIndex._of(self._model.table(candidates, "candidates"), self._model)
+
+    @property
+    def _work(self) -> Work:
+        return Work(self.n_jobs, self.verbose)
+
+    def _embedder(self, seed: int) -> ContrastiveEmbedder:
+        return inner_embedder(self.embedder, seed, self.memory, self.verbose)
+
+    def _views(self, ours: Table, theirs: Table, seed: int) -> dict[str, Any]:
+        model = self.pretrained
+        if model is None:
+            return {}
+        if not hasattr(model, "transform"):
+            model = Pretrained(model, verbose=self.verbose)
+        texts = (
+            ours.joined() if ours is theirs else np.concatenate([ours.joined(), theirs.joined()])
+        )
+        return {"pretrained": fit_transformer(model, texts, seed)}
+
+    def _records(self, X: Any, side: int, name: str) -> Records | None:
+        """None stands for a table with no rows."""
+        check_is_fitted(self)
+        if isinstance(X, RecordIndex):
+            return X._read_by(self._model)
+        if not isinstance(X, str) and hasattr(X, "__len__") and not len(X):
+            return None
+        return self._model.records(self._model.table(X, name), side, name)
+
+    def _keep(self, model: MatchingModel, report: list[Entry]) -> None:
+        self._model, self.report_ = model, report
+
+    def _save_fit(self) -> Record:
+        return {"model": pack(self._model), "report": self.report_}
+
+    def _load_fit(self, record: Record) -> None:
+        self._keep(unpack(record["model"]), record["report"])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
