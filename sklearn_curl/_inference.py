@@ -25,9 +25,11 @@ def encode(model: Model, features: Features, device: Any) -> np.ndarray:
     n_rows = features.shape[0]
     encode_into = in_torch(model, n_rows, device) or model.in_numpy()
     Z = np.empty((n_rows, model.n_components), np.float32)
+    if n_rows <= 4 * CHUNK_ROWS:
+        encode_into(features, Z)
+        return Z
     for part in gen_batches(n_rows, CHUNK_ROWS):
-        is_all = n_rows <= CHUNK_ROWS
-        encode_into(features if is_all else subset(features, np.arange(n_rows)[part]), Z[part])
+        encode_into(subset(features, np.arange(n_rows)[part]), Z[part])
     return Z
 
 

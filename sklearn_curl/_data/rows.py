@@ -134,6 +134,8 @@ def _as_array(X: Any, name: str) -> np.ndarray:
             return as_objects(X)
     elif isinstance(X, np.ndarray) and kind_of(X) == "objects":
         X = X.tolist()
+    if type(X) is list and set(map(type, X)) == {str}:  # the common case
+        return as_objects(X)
     is_list = hasattr(X, "__len__") and hasattr(X, "__getitem__") and not hasattr(X, "__array__")
     if is_list and not isinstance(X, Mapping):
         X = [to_numpy(row) if is_tensor(row) else row for row in X]
@@ -232,6 +234,11 @@ def squared_norms(matrix: Rows) -> np.ndarray:
     if sparse.issparse(matrix):
         return np.asarray(matrix.multiply(matrix).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def scaled_rows(matrix: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
+    values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def unit_length(matrix: Rows) -> Rows:

@@ -1,7 +1,7 @@
 """The fitted blend, and how it answers: for single rows, in context, or for pooled groups."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 from .._classification.ranking import stack_chunks
 from .._data.labels import row_chunks
 from .._data.rows import Rows, take
+from .folding import Folded
 from .heads import Head, Linear, Pooled, Scores
 from .sources import Batch, Sources
 from .stacking import Stack
@@ -37,6 +38,7 @@ class Blend:
     nearness: dict[str, float]
     correlation: float = 1.0
     is_multilabel: bool = False
+    _folded: dict[str, Folded] = field(default_factory=dict, init=False)
 
     @property
     def task(self) -> Task:
@@ -49,13 +51,20 @@ class Blend:
         return threads.has_id if self.context == "before" else threads.group_sizes > 1
 
     def log_odds(self, batch: Batch) -> np.ndarray:
-        scores, in_context = Scores(batch, self.heads), self.reads_context(batch.threads)
+        in_context = self.reads_context(batch.threads)
         if self.in_context is None or not in_context.any():
-            return self.alone.blend(scores)
-        blended = self.in_context.blend(scores)
+            return self._blended("alone", self.alone, batch)
+        blended = self._blended("in context", self.in_context, batch)
         if not in_context.all():
-            blended[~in_context] = self.alone.blend(scores)[~in_context]
+            blended[~in_context] = self._blended("alone", self.alone, batch)[~in_context]
         return blended
+
+    def _blended(self, name: str, stack: Stack, batch: Batch) -> np.ndarray:
+        if not batch.is_exact:  # in a fit, where a blend is asked once
+            return stack.blend(Scores(batch, self.heads))
+        if name not in self._folded:
+            self._folded[name] = Folded.of(stack, self.heads, batch)
+        return self._folded[name].log_odds(batch)
 
     def thresholds(self, threads: Threads) -> np.ndarray:
         """A column with the log odds that a class must pass in each row."""

@@ -27,7 +27,7 @@ from .._preprocessing.preprocessor import (
     text_step_for,
 )
 from .._preprocessing.table import Table
-from .._pretrained.transformer import Pretrained
+from .._pretrained.transformer import Pretrained, rough_vectors
 from .._utils.rules import is_auto
 from .corpus import Corpus
 from .halves import split_in_halves
@@ -163,6 +163,7 @@ class Learner:
             "embedder=ContrastiveEmbedder(column_kinds={name: 'text'}), or leave pretrained out."
         )
 
+    @rough_vectors()
     def _vectors(self, source: PretrainedVectors, rows: Rows) -> Matrix:
         """The pretrained vectors of these rows, through the cache.
 

@@ -27,6 +27,7 @@ _MULTILABEL_INTERCEPT_RIDGE = 0.1  # there, the intercept alone says how rare a 
 # that shrink by these factors.
 _UNTESTED_CONTEXT, _UNTESTED_STUDENT = 0.25, 0.1
 _ASKED_CONTEXT = 1.5  # unless the user says that context counts
+_LEAST_SHARE = 0.02  # of the largest weight. Less changes no answer, and costs time to predict.
 _MANY_ROWS = 1000  # from so many, weights from half of them are as good as any
 
 
@@ -81,6 +82,7 @@ class Evidence:
         weights, intercepts[takes_part] = fit_weights(judged, Y, prior, ridge, self.task)
         if not weights[np.isfinite(spreads)].any():  # none is better than chance
             weights = 1e-3 * prior
+        weights[weights < _LEAST_SHARE * weights.max()] = 0
         stack = _named(scorers, weights, spreads, intercepts)
         if self.task.is_multilabel:
             blended = stack.blend({s.name: part for s, part in zip(scorers, scores, strict=True)})

@@ -28,7 +28,9 @@ class PairModel:
         return cls(np.ones((1, 1)), np.zeros(1), np.array([_STEEPNESS]), -_STEEPNESS * _EVEN_COSINE)
 
     @classmethod
-    def fit(cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray, ridge: float, seeds: range) -> Self:
+    def fit(
+        cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray, ridge: float, seeds: range
+    ) -> Self:
         """Average a network for each seed."""
         center, spread = X.mean(axis=0), X.std(axis=0)
         factors = np.where(spread > 1e-6, 1 / spread.clip(min=1e-6), 0)

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from .._data.graph import offsets_of
-from .._data.rows import Matrix, as_objects, squared_norms, unit_length
+from .._data.rows import Matrix, as_objects, scaled_rows, squared_norms, unit_length
 from .._preprocessing.cells import CELL_READERS, LATEST_READER
 from .._preprocessing.sketch import mixed
 from .._preprocessing.splitting import LATEST
-from .._preprocessing.text import count_terms, find_keys, idf_of
+from .._preprocessing.text import Terms, find_keys, idf_of
 from .._preprocessing.tokens import tokenize
 from .cells import Table, align
 
@@ -44,7 +44,8 @@ class _Counts(NamedTuple):
     @classmethod
     def of(cls, cells: np.ndarray, splitter: int) -> "_Counts":
         tokens = tokenize(cells, splitter)
-        matrix, keys = count_terms(tokens, True, splitter)
+        terms = Terms.of(tokens, True, splitter)
+        matrix, keys = terms.counts(), terms.keys
         has_digit = np.zeros(len(keys), bool)
         has_digit[: len(tokens.words)] = [any(map(str.isdigit, word)) for word in tokens.words]
         words = np.split(as_objects(tokens.words)[tokens.ids], tokens.indptr[1:-1])
@@ -151,7 +152,9 @@ class Reader:
             words.append(self._placed(own.matrix, column, idf * (own.keys < _FIRST_RUN))[rows])
             codes.append(self._placed(own.matrix, column, idf * own.has_digit)[rows])
             digests = mixed(digests + _digests(own.spellings)[rows])
-        parts = (_scaled(c.terms, share)[c.codes] for c, share in zip(cells, shares, strict=True))
+        parts = (
+            scaled_rows(c.terms, share)[c.codes] for c, share in zip(cells, shares, strict=True)
+        )
         terms = sum(parts, start=next(parts))
         lengths = np.sqrt(squared_norms(terms))
         fields = [cells[pair[side]] for pair in self.fields]
@@ -175,11 +178,6 @@ class Reader:
             if len(cell) < 24 and (cell[-1:].isdigit() or cell[:1].isdigit()):
                 numbers[place] = next((n for n in read(cell)[:2] if n is not None), np.nan)
         return numbers
-
-
-def _scaled(matrix: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
-    values = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _union(parts: list[sparse.csr_array]) -> sparse.csr_array:

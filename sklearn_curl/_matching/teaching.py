@@ -109,7 +109,9 @@ class Pool:
         """The ways of judging a pair that suit these records, the best last."""
         if self.has_several:
             return [ALONE]
-        return [ALONE, RANKED, MUTUAL] if self.is_whole and not self.is_one_table else [ALONE, RANKED]
+        return (
+            [ALONE, RANKED, MUTUAL] if self.is_whole and not self.is_one_table else [ALONE, RANKED]
+        )
 
 
 @dataclass
@@ -211,6 +213,9 @@ def _weights_of_known(pool: Pool, is_match: np.ndarray, is_other: np.ndarray) ->
     """
     is_told = is_match | is_other
     is_own = pool.any_of_record(is_told) & pool.is_found
-    near, far = is_own & pool.before_the_gap, is_own & (pool.neighbours.ranks > _HARDEST) & ~is_match
+    near, far = (
+        is_own & pool.before_the_gap,
+        is_own & (pool.neighbours.ranks > _HARDEST) & ~is_match,
+    )
     coverage = [(1 + np.sum(is_told & part)) / (1 + part.sum()) for part in (near, far)]
     return is_match + is_other * max(1, coverage[0] / coverage[1])

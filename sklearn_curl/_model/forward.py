@@ -1,10 +1,12 @@
 """The forward pass of the linear and MLP encoders, in numpy."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._preprocessing.features import Factors
 from .encoder import Weights
 from .rounding import RoundedTable
 
@@ -40,13 +42,19 @@ class NotFinite(ValueError):
         )
 
 
+def product(X: Any, weight: Any) -> np.ndarray:
+    if isinstance(X, Factors):
+        return X.product(partial(product, weight=weight))
+    return weight.product(X) if isinstance(weight, RoundedTable) else X @ weight
+
+
 def forward(layers: list[Layer], X: Any, normalize: bool, out: np.ndarray) -> None:
     """Embed dense or sparse rows into ``out``. A row of zeros stays one."""
     with np.errstate(over="ignore", invalid="ignore"):
         for depth, (weight, bias) in enumerate(layers):
             if depth:
                 np.maximum(X, 0, out=X)
-            X = weight.product(X) if isinstance(weight, RoundedTable) else X @ weight
+            X = product(X, weight)
             if bias is not None:
                 X += bias
         lengths = np.sqrt(np.einsum("ij,ij->i", X, X))

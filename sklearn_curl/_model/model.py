@@ -58,8 +58,10 @@ class Model:
         return LAYERS[self.encoder.name](self.encoder.current_weights())
 
     def _encode(self, layers: list[Layer], features: Any, out: np.ndarray) -> None:
-        is_sparse = isinstance(features, SparseFeatures)
-        X = features.matrix if is_sparse else features[:].reshape(len(out), -1)
+        if isinstance(features, SparseFeatures):
+            X = features.matrix if features.factors is None else features.factors()
+        else:
+            X = features[:].reshape(len(out), -1)
         forward(layers, X, self.normalize, out)
 
     def _run(
@@ -75,7 +77,9 @@ class Model:
 
         def tasks() -> Iterator[Callable[[], None]]:
             done = 0
-            for chunk in chunks(rows, CHUNK_ROWS):
+            # Each distinct word is worked on once a chunk, so long lists of text get larger ones.
+            is_much_text = self.preprocessor.kind == "text" and len(Z) > 4 * CHUNK_ROWS
+            for chunk in chunks(rows, CHUNK_ROWS * (2 if is_much_text else 1)):
                 yield partial(embed, read(chunk), Z[done : done + chunk.shape[0]])
                 done += chunk.shape[0]
 

@@ -73,29 +73,39 @@ class RoundedTable:
         return weights
 
     def _expand(self, index: np.ndarray | slice) -> np.ndarray:
-        codes, scales = self.codes[index], self.scales[index]
-        weights, n_bytes = np.empty((len(codes), self.width), np.float32), codes.shape[1]
-        size, top = _PIECE // self.width + 1, 2**self.bits - 1
+        weights = self._levels(index)
+        weights *= self.scales[index, None] / 2
+        return weights
+
+    def _levels(self, index: np.ndarray | slice) -> np.ndarray:
+        """These rows in half steps, as float32. Whole numbers are the fastest to work on."""
+        codes, top = self.codes[index], 2**self.bits - 1
+        levels, n_bytes = np.empty((len(codes), self.width), np.float32), codes.shape[1]
+        size, signed = _PIECE // self.width + 1, np.int16 if self.bits == 8 else np.int8
         for first in range(0, len(codes), size):
             rows = slice(first, first + size)
-            piece = weights[rows]
             for plane, start in enumerate(range(0, self.width, n_bytes)):
-                part = piece[:, start : start + n_bytes]
-                part[:] = ((codes[rows] >> plane * self.bits) & top)[:, : part.shape[1]]
-            piece -= top / 2
-            piece *= scales[rows, None]
-        return weights
+                part = levels[rows, start : start + n_bytes]
+                own = ((codes[rows] >> plane * self.bits) & top).astype(signed)
+                part[:] = (own + own - signed(top))[:, : part.shape[1]]
+        return levels
 
     def product(self, X: sparse.csr_array) -> np.ndarray:
         """Return ``X @ table``, expanding only the rows that ``X`` touches."""
+        if X.shape[0] == 1:  # building a matrix would take longer than the product
+            return (X.data @ self.expand(X.indices))[None]
         if X.nnz < X.shape[1]:
             touched, columns = np.unique(X.indices, return_inverse=True)
         else:  # marking many entries is faster than sorting them
             is_touched = np.zeros(X.shape[1], bool)
             is_touched[X.indices] = True
             touched, columns = np.flatnonzero(is_touched), (is_touched.cumsum() - 1)[X.indices]
-        entries = X.data, columns.astype(X.indptr.dtype), X.indptr
-        return sparse.csr_array(entries, (X.shape[0], len(touched))) @ self.expand(touched)
+        if self.finer is None:  # scaling the entries of X spares a pass over the table
+            values, table = X.data * self.scales[X.indices] / 2, self._levels(touched)
+        else:
+            values, table = X.data, self.expand(touched)
+        entries = values, columns.astype(X.indptr.dtype), X.indptr
+        return sparse.csr_array(entries, (X.shape[0], len(touched))) @ table
 
 
 def _round(weights: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:

@@ -27,7 +27,8 @@ class Cleaner:
     def clean(self, texts: Rows) -> np.ndarray:
         cleaned = []
         for chunk in chunks(texts, 1024):
-            plain = [without_markup(as_text(text)) for text in chunk.tolist()]
+            plain = [text if type(text) is str else as_text(text) for text in chunk.tolist()]
+            plain = [without_markup(text) if "<" in text or "&" in text else text for text in plain]
             cleaned += plain if self.boilerplate is None else self.boilerplate.remove(plain)
         return as_objects(cleaned)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import joblib
 import numpy as np
@@ -35,12 +35,26 @@ class DenseFeatures:
         return "images" if len(self.rows.shape) > 2 else "vectors"
 
 
+class Factors(NamedTuple):
+    """A matrix as ``counts @ parts[:w] + parts[w:]``, where ``counts`` has w columns."""
+
+    counts: sparse.csr_array
+    parts: sparse.csr_array
+
+    def product(self, times: Callable[[sparse.csr_array], np.ndarray]) -> np.ndarray:
+        """Give what ``times`` would make of the whole matrix, if it is linear."""
+        of_words, rest = np.split(times(self.parts), [self.counts.shape[1]])
+        rest += self.counts @ of_words
+        return rest
+
+
 class SparseFeatures:
-    """A CSR matrix of float32."""
+    """A CSR matrix of float32. ``factors`` may give a form with far fewer entries."""
 
     kind: ClassVar[FeatureKind] = "sparse"
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Any, factors: Callable[[], Factors] | None = None) -> None:
+        self.factors = factors
         is_ready = isinstance(matrix, sparse.csr_array) and matrix.dtype == np.float32
         self.matrix = matrix if is_ready else sparse.csr_array(matrix, dtype=np.float32)
         self.shape: tuple[int, ...] = self.matrix.shape

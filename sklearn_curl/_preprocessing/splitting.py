@@ -77,8 +77,7 @@ _STANDS_ALONE = re.compile(
     "[\u2122\u2120\u00b2\u00b3\u00b9\u2070-\u2079\u00bc-\u00be\u2150-\u215e]+"
 )
 LONG_NUMBER = 7  # digits, from which one may be typed in groups or with leading zeros
-_IN_GROUPS = re.compile(r"(?<!\d)\d++(?:(?:[-. \u00a0]|\) ?| \()\d++)++")
-_MAY_HAVE_GROUPS = re.compile(r"\d[-. \u00a0)(]{1,2}\d")
+_IN_GROUPS = re.compile(r"\d(?<!\d\d)\d*+(?:(?:[-. \u00a0]|\) ?| \()\d++)++")
 
 
 def western_digits(text: str) -> str:
@@ -97,13 +96,17 @@ def split(text: str) -> Split:
     return words, more
 
 
-def joined_digits(text: str) -> list[str]:
-    """Give "06 12 34 56 78" as one number too, since others write it so."""
-    if not _MAY_HAVE_GROUPS.search(text):
-        return []
-    runs = _IN_GROUPS.findall(text)
-    joined = (re.sub(r"\D", "", run) for run in runs if not re.fullmatch(r"\d+\.\d+", run))
-    return [digits for digits in joined if len(digits) >= LONG_NUMBER]
+def joined_digits(texts: list[str]) -> dict[int, list[str]]:
+    """Give "06 12 34 56 78" as one number too, since others write it so. Keys number the texts."""
+    numbers: dict[int, list[str]] = {}
+    whole, place, start = "\n".join(texts), 0, 0
+    for run in _IN_GROUPS.finditer(whole):
+        digits = re.sub(r"\D", "", run[0]) if len(run[0]) > LONG_NUMBER else ""
+        if len(digits) >= LONG_NUMBER and not re.fullmatch(r"\d+\.\d+", run[0]):
+            while start + len(texts[place]) < run.end():
+                start, place = start + len(texts[place]) + 1, place + 1
+            numbers.setdefault(place, []).append(digits)
+    return numbers
 
 
 _TYPED = re.compile(f"[{_UNSPACED}]|{_LETTERS}(?:['\u2019]{_LETTERS})?|[\U0001f000-\U0001faff]")

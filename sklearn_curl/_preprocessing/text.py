@@ -3,18 +3,20 @@
 Terms are known by their hashes, so a vocabulary is one plain array.
 """
 
+from array import array
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from itertools import accumulate
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import murmurhash3_32
 
 from .._data.graph import offsets_of, ranges
-from .._data.rows import Rows, spread_sample
+from .._data.rows import Rows, scaled_rows, spread_sample
 from .._utils.warnings import warn_of_input
-from .features import SequenceFeatures, SparseFeatures
+from .features import Factors, SequenceFeatures, SparseFeatures
 from .splitting import LATEST
 from .tokens import Tokens, tokenize
 
@@ -24,6 +26,7 @@ _SPARE_COLUMNS = 4096, 8192  # with 512, 8% of 300 new model numbers met a wrong
 _PHRASE_WEIGHT = 0.5
 _MAX_SUBWORD_ENTRIES = 10_000_000
 _MAX_SEQUENCE = 256
+_LEAST_TO_FACTOR = 256  # texts; fewer share too few words
 _LONGEST_CUT = 64  # characters. A longer word is a hash or a file, and only matches as a whole.
 
 
@@ -42,26 +45,42 @@ def _counts(columns: np.ndarray, indptr: np.ndarray, width: int) -> sparse.csr_a
     return counts
 
 
-def _count_pieces(words: list[str], longest: float) -> tuple[sparse.csr_array, np.ndarray]:
-    """Return how often each word has each run of 3 or 4 characters, and the runs' keys."""
-    padded = [f" {word.lower()} " if len(word) <= longest else "" for word in words]
-    pieces = (word[i : i + n] for word in padded for n in (3, 4) for i in range(len(word) - n + 1))
-    hashes = np.abs(np.fromiter(map(murmurhash3_32, pieces), np.int64)) % 2**30
-    hashes, columns = np.unique(hashes, return_inverse=True)
-    indptr = offsets_of(np.array([max(0, 2 * len(word) - 5) for word in padded]))
-    return _counts(columns, indptr, len(hashes)), hashes + 2**32
+def _hash_runs(word: str) -> bytes:
+    """Hash each run of 3 or 4 characters."""
+    padded = f" {word.lower()} "
+    runs = (padded[i : i + n] for n in (3, 4) for i in range(len(padded) - n + 1))
+    return array("i", map(murmurhash3_32, runs)).tobytes()
 
 
-def count_terms(
-    tokens: Tokens, subwords: bool, splitter: int = LATEST
-) -> tuple[sparse.csr_array, np.ndarray]:
-    """Return how often each text has each term, and the terms' keys."""
-    counts = _counts(tokens.ids, tokens.indptr, len(tokens.words))
-    if not (subwords and tokens.words):
-        return counts, tokens.keys
-    # Each distinct word is cut up once.
-    pieces, keys = _count_pieces(tokens.words, np.inf if splitter == 1 else _LONGEST_CUT)
-    return side_by_side([counts, counts @ pieces]), np.concatenate([tokens.keys, keys])
+_remembered_runs = lru_cache(maxsize=2**17)(_hash_runs)
+
+
+class Terms(NamedTuple):
+    """How often each text has each of some words, and each word each of some terms."""
+
+    words: sparse.csr_array
+    of_words: sparse.csr_array | None  # None where the terms are the words
+    keys: np.ndarray
+
+    @classmethod
+    def of(cls, tokens: Tokens, subwords: bool, splitter: int = LATEST) -> "Terms":
+        n_words = len(tokens.words)
+        words = _counts(tokens.ids, tokens.indptr, n_words)
+        if not (subwords and n_words):
+            return cls(words, None, tokens.keys)
+        of_long = _hash_runs if splitter == 1 else lambda word: b""
+        runs = [(of_long if len(w) > _LONGEST_CUT else _remembered_runs)(w) for w in tokens.words]
+        hashes = np.abs(np.frombuffer(b"".join(runs), np.int32).astype(np.int64)) % 2**30
+        hashes, columns = np.unique(hashes, return_inverse=True)
+        starts = offsets_of(np.fromiter(map(len, runs), np.int64, n_words) // 4)
+        own = np.arange(n_words + 1)  # each word is also a term by itself
+        columns = np.insert(n_words + columns, starts[:-1], own[:-1])
+        of_words = _counts(columns, starts + own, n_words + len(hashes))
+        return cls(words, of_words, np.concatenate([tokens.keys, hashes + 2**32]))
+
+    def counts(self) -> sparse.csr_array:
+        """How often each text has each term."""
+        return self.words if self.of_words is None else self.words @ self.of_words
 
 
 def side_by_side(parts: list[sparse.csr_array]) -> sparse.csr_array:
@@ -93,18 +112,30 @@ def _commonest(frequency: np.ndarray, most: int) -> np.ndarray:
 
 def find_keys(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return each key's position among the sorted known ones, or -1."""
+    if len(keys) < 1000:
+        found = np.searchsorted(known[:-1], keys)
+        return np.where(known[found] == keys, found, -1)
     order = np.argsort(keys)  # searches in order stay in the processor's cache
     position = np.empty(len(keys), np.int32)
     position[order] = np.searchsorted(known[:-1], keys[order])
     return np.where(known[position] == keys, position, np.int32(-1))
 
 
-def _tf_idf(counts: sparse.csr_array, idf: np.ndarray, length: float = 1) -> sparse.csr_array:
-    """Weigh the counts, and scale each row to this length."""
-    values, sizes = (1 + np.log(counts.data)) * idf[counts.indices], np.diff(counts.indptr)
-    squares = np.add.reduceat(np.square(values), counts.indptr[:-1][sizes > 0])
-    values *= np.repeat(length / np.sqrt(squares), sizes[sizes > 0])
-    counts.data = values
+def _tf_idf(
+    counts: np.ndarray, idf: np.ndarray, indptr: np.ndarray, length: float = 1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weigh the entries of a matrix of counts, and give the scales that make its rows so long."""
+    values, sizes = np.log(counts), np.diff(indptr)
+    values += 1
+    values *= idf
+    scales = np.zeros(len(sizes), np.float32)
+    scales[sizes > 0] = length / np.sqrt(np.add.reduceat(np.square(values), indptr[:-1][sizes > 0]))
+    values *= np.repeat(scales, sizes)
+    return values, scales
+
+
+def _weighed(counts: sparse.csr_array, idf: np.ndarray, length: float = 1) -> sparse.csr_array:
+    counts.data = _tf_idf(counts.data, idf[counts.indices], counts.indptr, length)[0]
     return counts
 
 
@@ -150,28 +181,58 @@ class Words(Vocabulary):
         cls, texts: Rows, phrase_weight: float = _PHRASE_WEIGHT
     ) -> tuple[Self, SparseFeatures]:
         tokens = tokenize(texts)
-        counts, keys = count_terms(tokens, cls._subwords)
+        terms = Terms.of(tokens, cls._subwords)
+        counts = terms.counts()
         phrases, frequency = np.unique(_phrase_keys(tokens), return_counts=True)
         recurring = (frequency > 1) & (phrases >= 0)
         phrases, frequency = phrases[recurring], frequency[recurring]
         kept = _commonest(frequency, _MAX_PHRASES)
         phrase_idf = idf_of(frequency[kept], counts.shape[0])
-        step = cls(*_fit_terms(counts, keys), phrases[kept], phrase_idf, phrase_weight)
-        return step, step._weigh(tokens, counts, keys)
+        step = cls(*_fit_terms(counts, terms.keys), phrases[kept], phrase_idf, phrase_weight)
+        return step, SparseFeatures(step._weigh(tokens, terms, counts).matrix)
 
     def read(self, texts: Rows) -> SparseFeatures:
         tokens = tokenize(texts, self.splitter)
-        return self._weigh(tokens, *count_terms(tokens, self._subwords, self.splitter))
+        terms = Terms.of(tokens, self._subwords, self.splitter)
+        return self._weigh(tokens, terms, terms.counts())
 
-    def _weigh(self, tokens: Tokens, counts: sparse.csr_array, keys: np.ndarray) -> SparseFeatures:
-        entries = (counts.data, self._columns(keys)[counts.indices], counts.indptr)
-        parts = [_tf_idf(sparse.csr_array(entries, (counts.shape[0], len(self.idf))), self.idf)]
+    def _weigh(self, tokens: Tokens, terms: Terms, counts: sparse.csr_array) -> SparseFeatures:
+        n_texts, columns = counts.shape[0], self._columns(terms.keys)
+        indices = columns[counts.indices]
+        values, scales = _tf_idf(counts.data, self.idf[indices], counts.indptr)
+        parts = [sparse.csr_array((values, indices, counts.indptr), (n_texts, len(self.idf)))]
         if len(self.phrases):
             column = find_keys(_phrase_keys(tokens), self.phrases)
             indptr = offsets_of(column >= 0)[tokens.indptr]
             phrases = _counts(column[column >= 0], indptr, len(self.phrases))
-            parts.append(_tf_idf(phrases, self.phrase_idf, self.phrase_weight))
-        return SparseFeatures(side_by_side(parts))
+            parts.append(_weighed(phrases, self.phrase_idf, self.phrase_weight))
+        factors = None
+        if terms.of_words is not None and n_texts >= _LEAST_TO_FACTOR:
+            # Long texts repeat most terms, which saves nothing and rounds badly.
+            is_short = counts.data.max() < 100 and np.mean(counts.data > 1) < 0.3
+            factors = partial(self._factors, terms, counts, scales, parts) if is_short else None
+        return SparseFeatures(side_by_side(parts), factors)
+
+    def _factors(
+        self,
+        terms: Terms,
+        counts: sparse.csr_array,
+        scales: np.ndarray,
+        parts: list[sparse.csr_array],
+    ) -> Factors:
+        """A text is the sum of its words' terms, less what the logarithm takes from repeated ones."""
+        of_words, weighed = terms.of_words, parts[0]
+        assert of_words is not None
+        columns = self._columns(terms.keys)[of_words.indices]
+        shape = of_words.shape[0], sum(part.shape[1] for part in parts)
+        top = sparse.csr_array((of_words.data * self.idf[columns], columns, of_words.indptr), shape)
+        repeats = np.flatnonzero(counts.data > 1)
+        times = counts.data[repeats]
+        less = weighed.data[repeats] * (1 - times / (1 + np.log(times)))
+        indptr = np.searchsorted(repeats, counts.indptr).astype(np.int32)
+        rest = sparse.csr_array((less, weighed.indices[repeats], indptr), weighed.shape)
+        stacked = sparse.vstack([top, side_by_side([rest, *parts[1:]])], format="csr")
+        return Factors(scaled_rows(terms.words, scales), stacked)
 
 
 @dataclass
@@ -188,7 +249,7 @@ class WordSequences(Vocabulary):
     @classmethod
     def fit_read(cls, texts: Rows) -> tuple[Self, SequenceFeatures]:
         tokens = tokenize(texts)
-        step = cls(*_fit_terms(*count_terms(tokens, subwords=False)))
+        step = cls(*_fit_terms(Terms.of(tokens, subwords=False).words, tokens.keys))
         return step, step._number(tokens)
 
     def read(self, texts: Rows) -> SequenceFeatures:
@@ -208,4 +269,4 @@ class WordSequences(Vocabulary):
     def tf_idf(self, features: SequenceFeatures) -> sparse.csr_array:
         """The same texts without their word order."""
         ids = features.ids[ranges(features.starts, features.lengths)]
-        return _tf_idf(_counts(ids, offsets_of(features.lengths), len(self.idf)), self.idf)
+        return _weighed(_counts(ids, offsets_of(features.lengths), len(self.idf)), self.idf)

@@ -40,7 +40,9 @@ class ImageModel:
         sides = [size.get(key) or 0 for key in ("shortest_edge", "height", "width")]
         return max(sides) or None if getattr(self.processor, "do_resize", False) else None
 
-    def encode(self, rows: Rows, batch_size: int, prompt: str | None, verbose: int) -> np.ndarray:
+    def encode(
+        self, rows: Rows, batch_size: int, prompt: str | None, verbose: int, is_rough: bool
+    ) -> np.ndarray:
         if prompt is not None:
             raise ValueError(f"{self.name} reads pictures, and a prompt is for text. Leave it out.")
         if len(rows.shape) == 2:

@@ -1,6 +1,7 @@
 """A frozen model of text."""
 
 import threading
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from sentence_transformers import SentenceTransformer
 from .._data.pictures import is_file, names_pictures
 from .._data.rows import Rows, describe, kind_of
 from .._preprocessing.tokens import as_text
-from .._torch.devices import advice_on_memory
+from .._torch.devices import advice_on_memory, computes_in_bfloat16
 from .tokenizing import warn_if_cut, warn_if_unknown
 
 
@@ -26,10 +27,16 @@ class TextModel:
         with self._lock:
             return len(self.model.encode(""))
 
-    def encode(self, rows: Rows, batch_size: int, prompt: str | None, verbose: int) -> np.ndarray:
+    def encode(
+        self, rows: Rows, batch_size: int, prompt: str | None, verbose: int, is_rough: bool
+    ) -> np.ndarray:
         self._check(rows)
         texts = [as_text(row) for row in rows.tolist()]
-        with self._lock, advice_on_memory(self.device):
+        is_quicker = is_rough and computes_in_bfloat16(self.device)
+        precision = (
+            torch.autocast(self.device.type, torch.bfloat16) if is_quicker else nullcontext()
+        )
+        with self._lock, advice_on_memory(self.device), precision:
             warn_if_cut(self.model, texts, prompt, self.name)
             warn_if_unknown(self.model, texts, self.name)
             vectors: Any = self.model.encode(

@@ -1,6 +1,9 @@
 """Pretrained: a frozen Hugging Face model as a transformer."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +27,20 @@ _RULES = {
     "batch_size": [rules.AUTO, rules.integer(1)],
     "verbose": rules.VERBOSE,
 }
+
+
+_MANY_ROWS = 1000
+_IS_ROUGH = ContextVar("is_rough", default=False)
+
+
+@contextmanager
+def rough_vectors() -> Iterator[None]:
+    """Let many texts be encoded in bfloat16, where the hardware has it. That is enough to learn."""
+    token = _IS_ROUGH.set(True)
+    try:
+        yield
+    finally:
+        _IS_ROUGH.reset(token)
 
 
 class Pretrained(TransformerMixin, LastingEstimator):
@@ -125,7 +142,10 @@ class Pretrained(TransformerMixin, LastingEstimator):
         model, batch_size = self._load(), self.batch_size
         if isinstance(batch_size, str):
             batch_size = 32 if model.device.type == "cpu" else 128
-        return model.encode(take(rows, first), batch_size, self.prompt, self.verbose)[inverse]
+        is_rough = _IS_ROUGH.get() and len(first) >= _MANY_ROWS
+        return model.encode(take(rows, first), batch_size, self.prompt, self.verbose, is_rough)[
+            inverse
+        ]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of the output.

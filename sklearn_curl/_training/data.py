@@ -30,6 +30,7 @@ class TrainingData:
     parameters: Parameters
     runtime: Runtime
     fitted: Preprocessor | None = None
+    compares_blends: bool = True  # of the embedding with the input, to resolve keep_input
 
     @cached_property
     def reading(self) -> Reading:

@@ -40,7 +40,9 @@ def prepare(
     fitted = None if previous is None else previous.model.preprocessor
     if previous is not None and previous.model.encoder.name == OWN and is_auto(parameters.encoder):
         parameters = replace(parameters, encoder=previous.model.encoder.module)
-    return TrainingData(supervision, parameters, runtime, fitted)
+    # One cached training serves every keep_input.
+    compares = is_auto(embedder.keep_input) or embedder.memory is not None
+    return TrainingData(supervision, parameters, runtime, fitted, compares)
 
 
 def train(embedder: Any, data: TrainingData, previous: FitResult | None) -> FitResult:
@@ -159,7 +161,14 @@ def _given(data: TrainingData) -> list[Any]:
     """The data of a fit, and where it runs."""
     given, runtime = data.supervision, data.runtime
     where = [runtime.device.type, runtime.processes.size]
-    return [FORMAT, given.pairs._fingerprint, given.noisy, given.labels, where]
+    return [
+        FORMAT,
+        given.pairs._fingerprint,
+        given.noisy,
+        given.labels,
+        data.compares_blends,
+        where,
+    ]
 
 
 def _check_same(data: TrainingData) -> None:

@@ -13,6 +13,8 @@ from .._utils.rules import is_auto
 from .parameters import Parameters
 
 _MAX_BATCH_SIZE = 8192  # on wiki-articles, half as many lose a point from five labels
+# A few thousand groups of several texts do best a little warmer than pairs, or than more text.
+_FEW_ROWS, _LARGE_GROUP, _WARMER = 50_000, 5, 0.16
 _SHORT_RUN = 40  # steps
 
 
@@ -37,7 +39,7 @@ def first_guess(
 
     guesses: dict[str, Any] = {
         "n_components": min(n_components, recipe.max_components(features)),
-        "temperature": guess.temperature,
+        "temperature": _temperature(guess.temperature, recipe, features, graph),
         "learning_rate": guess.learning_rate,
         "batch_size": batch_size,
         "max_epochs": int(np.clip(n_epochs, 3, 90)),
@@ -48,6 +50,12 @@ def first_guess(
     start = recipe.starts(features, parameters.encoder_params.get("start"))[0]
     dropout = _dropout(parameters, recipe, features, n_rows)
     return Hyperparameters(text, recipe.name, start, dropout=dropout, **guesses | given)
+
+
+def _temperature(usual: float, recipe: Recipe, features: Features, graph: SimilarityGraph) -> float:
+    is_table_of_terms = features.kind == "sparse" and recipe.keeps_geometry
+    is_easily_memorised = graph.n_anchors < _FEW_ROWS and graph.sizes.mean() >= _LARGE_GROUP
+    return _WARMER if is_table_of_terms and is_easily_memorised else usual
 
 
 def _dropout(

@@ -45,7 +45,12 @@ class Judge:
     def blends(self, network: Network) -> list[dict[str, float]]:
         """Judge each blend of the embedding with the input, if held-out rows can."""
         data, held = self.data, self.data.split.held
-        if held is None or not data.split.can_judge or not data.preprocessor.has_geometry:
+        if (
+            held is None
+            or not data.compares_blends
+            or not data.split.can_judge
+            or not data.preprocessor.has_geometry
+        ):
             return []
         graph, digests = data.supervision.graph, data.supervision.pairs._digests
         return data.runtime.processes.from_leader(

@@ -21,6 +21,9 @@ from .trainer import Diverged, Trainer
 from .validation import ValidationResult
 
 _TEMPERATURES = (0.03, 0.05, 0.08, 0.125, 0.2, 0.32, 0.5, 0.8)
+# The least temperature of a table of terms, below so many rows. Short trials prefer lower ones
+# there, with which the whole run memorises: on 70,000 sentences, 0.05 cost 3 points.
+_COLDEST = {100_000: 0.125, 300_000: 0.08}
 _RATE_FACTORS = (3.0, 10.0, 30.0)
 _TRIAL_COMPONENTS = 128
 _TRIAL_STEPS = 60
@@ -150,7 +153,16 @@ class _Search:
         if fitting >= now:
             self._climb("temperature", [t for t in _TEMPERATURES if t > now])
         elif fitting <= SHARP:
-            self._climb("temperature", [t for t in reversed(_TEMPERATURES) if t < now])
+            self._climb(
+                "temperature", [t for t in reversed(_TEMPERATURES) if self._coldest <= t < now]
+            )
+
+    @property
+    def _coldest(self) -> float:
+        if self.features.kind != "sparse":
+            return 0.0
+        n_rows = self.data.supervision.graph.n_anchors
+        return next((low for most, low in _COLDEST.items() if n_rows < most), 0.0)
 
     def _widened(self, hyper: Hyperparameters) -> Hyperparameters:
         """Sparse rows get all dimensions, and dense ones twice the guess if classes are tiny.
