@@ -1,6 +1,7 @@
 """RecordMatcher: the scikit-learn contract."""
 
 import os
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._embedder import ContrastiveEmbedder, inner_embedder
 from .._model.estimator import LastingEstimator, forget_fit, seed_of, unchanged_on_error
 from .._model.format import Record, add_record, pack, unpack
+from .._model.portable import on_the_cpu
 from .._preprocessing.cells import LATEST_READER
 from .._preprocessing.preprocessor import fit_transformer
 from .._pretrained.transformer import PRETRAINED_RULE, Pretrained
@@ -297,7 +299,8 @@ class RecordMatcher(LastingEstimator):
         self._model, self.report_ = model, report
 
     def _save_fit(self) -> Record:
-        return {"model": pack(self._model), "report": self.report_}
+        model = replace(self._model, views=on_the_cpu(self._model.views))
+        return {"model": pack(model), "report": self.report_}
 
     def _load_fit(self, record: Record) -> None:
         self._keep(unpack(record["model"]), record["report"])

@@ -1,11 +1,10 @@
 """What the estimators share: fits that succeed or change nothing, and lasting pickles."""
 
-import copy
 import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 from sklearn import config_context
@@ -17,6 +16,7 @@ from .._data.rows import Rows, take
 from .._version import __version__
 from .format import FORMAT, Record
 from .migration import up_to_date
+from .portable import on_the_cpu
 
 _ROUTED_METHODS = ("fit", "partial_fit", "score", "predict", "predict_proba", "decision_function")
 
@@ -125,8 +125,6 @@ def _defaults(cls: type) -> dict[str, Any]:
 def _portable(value: Any) -> Any:
     """A parameter as it loads on a machine without a GPU or, if that can be, without torch."""
     torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.device):
-        return str(value)
-    if torch and isinstance(value, torch.nn.Module):
-        return value if all(p.is_cpu for p in value.parameters()) else copy.deepcopy(value).cpu()
-    return value
+    if torch is None or isinstance(value, str | Real | None | LastingEstimator):
+        return value
+    return str(value) if isinstance(value, torch.device) else on_the_cpu(value)

@@ -19,6 +19,7 @@ from .._preprocessing.text import Subwords, Words, WordSequences
 from .encoder import OWN, Encoder
 from .kept_input import KeptInput
 from .model import Model
+from .portable import on_the_cpu
 from .result import FitResult, Hyperparameters
 from .rounding import RoundedTable
 
@@ -132,6 +133,8 @@ def pack(value: Any) -> Any:
     record = {"type": _TYPES[type(value)]}
     for key, field in _RECORDS[record["type"]][1].items():
         part = getattr(value, field)
+        if key == "transformer" and part is not None:
+            part = on_the_cpu(part)
         record[key] = part if key in _VERBATIM else pack(part)
     return record
 

@@ -89,7 +89,7 @@ def _packed(features: SequenceFeatures, index: np.ndarray, augment: Augment) -> 
     lengths = features.lengths[index]
     ids = features.ids[ranges(features.starts[index], lengths)]
     if augment and not callable(augment):
-        kept = torch.rand(len(ids)).numpy() >= augment
+        kept = torch.rand(len(ids), device="cpu").numpy() >= augment
         row = np.repeat(np.arange(len(index)), lengths)
         ids, lengths = ids[kept], np.bincount(row[kept], minlength=len(index))
     padded = np.full((len(index), max(1, lengths.max())), features.shape[1] - 1)

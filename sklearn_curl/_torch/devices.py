@@ -60,10 +60,24 @@ def _named_device(device: str | torch.device, or_cpu: bool) -> torch.device:
     )
 
 
+def is_forked_from_cuda(device: torch.device) -> bool:
+    """Whether this process is the fork of one that had started CUDA, and so cannot use it."""
+    if device.type != "cuda":
+        return False
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        if "forked subprocess" not in str(error):
+            raise
+        return True
+    return False
+
+
 def computes_in_bfloat16(device: torch.device) -> bool:
     """Whether the hardware has bfloat16. Where it is emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):  # torch asks the current one
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # older torch cannot tell
     has_kernels = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
     return device.type == "cpu" and bool(has_kernels and capabilities.get("avx512_bf16"))

@@ -9,14 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._data.rows import Rows
+from .._data.rows import Rows, chunks
 from .._model.encoder import OWN, Encoder
 from .._model.forward import NotFinite
 from .._model.model import Model
-from .._preprocessing.features import Features
+from .._preprocessing.features import DenseFeatures, Features
 from .._preprocessing.preprocessor import Preprocessor
 from .batches import Batches
 from .devices import advice_on_memory
+
+_UNKNOWN_ID = (
+    "X holds an id that the encoder's embedding layer lacks. Ids must run from 0 to below its "
+    "num_embeddings, and a text must not be longer than the model allows."
+)
 
 
 @dataclass
@@ -33,6 +38,7 @@ class Network:
     n_components: int
 
     def batches(self, features: Features) -> Batches:
+        check_ids(self.module, features)
         return Batches(features, self.device, dense=not self.reads_sparse)
 
     def embed(self, batches: Batches, index: np.ndarray, normalize: bool) -> Tensor:
@@ -63,6 +69,17 @@ class Network:
         return model.transform(rows, self.encode_into)
 
 
+def check_ids(module: nn.Module, features: Features) -> None:
+    """Refuse ids beyond every table of the module. On CUDA, one would spoil the whole process."""
+    tables = [m for m in module.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)]
+    is_on_host = all(table.weight.is_cpu for table in tables)  # there, torch raises by itself
+    if is_on_host or not isinstance(features, DenseFeatures) or features[:1].dtype.kind != "i":
+        return
+    n_ids = sum(table.num_embeddings for table in tables)
+    if any(part.min() < 0 or part.max() >= n_ids for part in chunks(features.rows)):
+        raise ValueError(_UNKNOWN_ID)
+
+
 def encode(module: nn.Module, batch: Any) -> Tensor:
     """Apply an encoder. Pretrained text models are called, and pooled, as they expect."""
     try:
@@ -70,10 +87,7 @@ def encode(module: nn.Module, batch: Any) -> Tensor:
     except IndexError as error:
         if "index out of range in self" not in str(error):  # the words of nn.Embedding
             raise
-        raise ValueError(
-            "X holds an id that the encoder's embedding layer lacks. Ids must run from 0 to below "
-            "its num_embeddings, and a text must not be longer than the model allows."
-        ) from error
+        raise ValueError(_UNKNOWN_ID) from error
     if isinstance(output, Mapping) and "sentence_embedding" in output:
         output = output["sentence_embedding"][:, : getattr(module, "truncate_dim", None)]
     elif isinstance(output, Mapping) and "last_hidden_state" in output:

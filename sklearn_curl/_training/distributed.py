@@ -32,6 +32,12 @@ def backend_for(device: torch.device) -> str:
     return "cpu:gloo,cuda:nccl" if have_own_gpus else "gloo"
 
 
+def _make_current(device: torch.device) -> None:
+    """NCCL sends Python objects through the current GPU."""
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)
+
+
 def _leave() -> None:
     if dist.is_initialized():
         dist.destroy_process_group()
@@ -53,10 +59,11 @@ class ProcessGroup:
         launched = "RANK" in os.environ and "MASTER_ADDR" in os.environ
         is_rank = launched and multiprocessing.parent_process() is None
         if is_rank and int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
-            if device.type == "cuda":
-                torch.cuda.set_device(device)
+            _make_current(device)
             dist.init_process_group(backend_for(device))
             atexit.register(_leave)
+        elif dist.is_initialized():
+            _make_current(device)
         return cls(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else cls()
 
     @property

@@ -13,7 +13,7 @@ from .._preprocessing.features import subset
 from .._recipes.base import Recipe
 from .._recipes.registry import RECIPES
 from .._torch.devices import check_fits
-from .._torch.network import Network
+from .._torch.network import Network, check_ids
 from .._torch.seeding import private_generator
 from .._utils.rules import is_auto
 from .centres import Centres
@@ -50,7 +50,8 @@ def build_network(data: TrainingData, hyper: Hyperparameters) -> Network:
         module, arguments = recipe.create(
             hyper, parameters.encoder_params, data.batches, data.split.train
         )
-        width = recipe.width(module.to(runtime.device), hyper, data.batches)
+        check_ids(module.to(runtime.device), data.features)
+        width = recipe.width(module, hyper, data.batches)
     if parameters.n_components not in ("auto", width):
         raise ValueError(
             f"n_components={parameters.n_components}, but encoder returns {width} columns. "

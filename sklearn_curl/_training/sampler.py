@@ -74,7 +74,8 @@ class Sampler:
 
     def _lay_out(self, batch: Blocks, rng: np.random.Generator) -> BatchStructure:
         sizes = batch.sizes
-        row, block = np.arange(len(batch.rows)), np.repeat(np.arange(len(sizes)), sizes)
+        row = np.arange(len(batch.rows))
+        block = np.repeat(np.arange(len(sizes), dtype=np.int64), sizes)  # Windows may have int32
         first = (np.cumsum(sizes) - sizes)[block]
         used = sizes[block] if self.block_size is None else sizes[block].clip(max=self.block_size)
         shares = ((row - first < used) / used).astype(np.float32)

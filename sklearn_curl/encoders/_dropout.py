@@ -11,7 +11,7 @@ def dropout_factors(n_values: int, rate: float) -> Tensor:
 
     The generator is the slow part, so each of its 64-bit numbers serves four values.
     """
-    bits = torch.empty(-(-n_values // 4), dtype=torch.int64).random_(-(2**63), None)
+    bits = torch.empty(-(-n_values // 4), dtype=torch.int64, device="cpu").random_(-(2**63), None)
     least = min(round(rate * _LEVELS), _LEVELS - 1) - _LEVELS // 2
     return bits.view(torch.int16)[:n_values].float().ge_(least).div_(1 - rate)
 

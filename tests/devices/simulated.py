@@ -7,12 +7,16 @@ raises, and so does numpy. It also counts the values that are read back. It reli
 of the pinned torch, and registers itself for good, so it runs in a process of its own.
 """
 
+import io
 import json
+import pickle
 import traceback
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 from scipy import sparse
 from skorch.callbacks import Callback
@@ -24,6 +28,7 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, NothingLearnedWarning, SimilarPairs
 from sklearn_curl._torch import batches, devices
 from sklearn_curl.datasets import make_latent_classes
+from sklearn_curl.losses import LogisticLoss
 
 NAME = "sim"
 # Operations whose result, or its size, the host has to wait for
@@ -211,15 +216,88 @@ def check(case):
         np.testing.assert_allclose(score, embedder.score(pairs), atol=0.02)
 
 
+def on_device(**given):
+    fixed = {"max_epochs": 1, "validation_fraction": 0, "random_state": 0, "device": f"{NAME}:0"}
+    return ContrastiveEmbedder(4, **fixed | given)
+
+
+class Scaled:
+    """A user's object that keeps a tensor on the device."""
+
+    def __init__(self):
+        self.factor = torch.ones(1).to(f"{NAME}:0")
+
+    def __call__(self, batch):
+        return batch * self.factor
+
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return X * self.factor.cpu().numpy()
+
+
+def a_file_holds_no_tensor_of_the_device():
+    class Strict(pickle.Pickler):
+        def persistent_id(self, value):
+            assert not isinstance(value, OnDevice)
+
+    loss = LogisticLoss()
+    loss.register_buffer("count", torch.ones(1).to(f"{NAME}:0"))
+    module = nn.Linear(40, 4).to(f"{NAME}:0")
+    embedder = on_device(encoder=module, loss=loss, augment=Scaled(), preprocessor=Scaled())
+    Strict(io.BytesIO()).dump(embedder.fit(X, groups=groups))
+    assert isinstance(loss.count, OnDevice)
+
+
+def a_changed_encoder_counts_on_the_device():
+    embedder = on_device(encoder="linear").fit(X, groups=groups)
+    encoder, before = embedder.encoder_, embedder.transform(X)
+    encoder.weight.data.neg_()
+    np.testing.assert_allclose(embedder.transform(X), -before, atol=1e-5)
+
+
+def an_unknown_id_never_reaches_the_device():
+    ids = np.c_[y, groups]
+    embedder = on_device(encoder=nn.EmbeddingBag(60, 4)).fit(ids, groups=groups)
+    KERNELS.update(dict.fromkeys(["_embedding_bag", "_embedding_bag_forward_only"]))
+    try:
+        for call in (embedder.transform, lambda rows: embedder.fit(rows, groups=groups)):
+            with pytest.raises(ValueError, match="an id that the encoder"):
+                call(ids + 1)
+    finally:
+        del KERNELS["_embedding_bag"], KERNELS["_embedding_bag_forward_only"]
+
+
+def the_device_may_be_the_default():
+    torch.set_default_device(f"{NAME}:0")
+    try:
+        for given in ({}, {"encoder": "gru", "encoder_params": {"width": 4}}):
+            Z = on_device(augment=0.2, **given).fit_transform(TEXTS, groups=groups)
+            assert np.isfinite(Z).all()
+    finally:
+        torch.set_default_device(None)
+
+
+CHECKS = {case: partial(check, case) for case in CASES} | {
+    function.__name__: function
+    for function in (
+        a_file_holds_no_tensor_of_the_device,
+        a_changed_encoder_counts_on_the_device,
+        an_unknown_id_never_reaches_the_device,
+        the_device_may_be_the_default,
+    )
+}
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", NothingLearnedWarning)
     _setup_privateuseone_for_python_backend(NAME)
     devices._is_present = lambda device: True
-    faults = dict.fromkeys(CASES, "")
-    for case in CASES:
+    faults = dict.fromkeys(CHECKS, "")
+    for case, run in CHECKS.items():
         try:
             with Simulation(), torch.autograd.set_multithreading_enabled(False):
-                check(case)
+                run()
         except Exception:
             faults[case] = traceback.format_exc()
     print(json.dumps(faults))

@@ -171,3 +171,14 @@ def test_logits_that_cannot_fit_are_refused_with_their_size():
     rows = np.arange(n, dtype=np.float32)[:, None]
     with pytest.raises(ValueError, match=r"logits of a batch would need 16,000.0 GB"):
         embedder("cpu", batch_size=n, encoder="mlp").fit(rows, groups=np.arange(n) // 2)
+
+
+def test_a_forked_worker_predicts_without_cuda(monkeypatch):
+    def refuse():
+        raise RuntimeError("Cannot re-initialize CUDA in forked subprocess.")
+
+    fitted = embedder("cpu", encoder="linear").fit(X, groups=groups)
+    expected = fitted.transform(X)
+    monkeypatch.setattr("sklearn_curl._torch.devices._is_present", lambda device: True)
+    monkeypatch.setattr(torch.cuda, "init", refuse)
+    assert_array_equal(fitted.set_params(device="cuda").transform(X), expected)
