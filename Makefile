@@ -2,12 +2,13 @@
 
 PYTHON ?= python3
 PYTEST_ARGS ?=
+GPU_ARGS ?=
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
 # pip compiles nothing here, so without this every process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs gpu
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
@@ -23,6 +24,9 @@ lint: .venv/installed
 docs: .venv/installed
 	$(ONE_THREAD) .venv/bin/sphinx-build --fail-on-warning --fresh-env docs docs/_build/html
 	.venv/bin/python docs/check_links.py docs/_build/html
+
+gpu: .venv/installed
+	.venv/bin/python -m benchmarks.speed.gpu $(GPU_ARGS)
 
 .venv/installed: TARGET = .[docs,lint,test]
 .venv-demo/installed: TARGET = .

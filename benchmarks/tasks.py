@@ -31,7 +31,9 @@ SOURCES = {
     "a line, cut from the pages in github.com/cabosanlucas/document_similarity_using_tfidf. The "
     "paper's Wiki-3029 (sklearn_curl.datasets.fetch_wiki3029) has the same layout",
     "banking77": "train.csv and test.csv from github.com/PolyAI-LDN/task-specific-datasets",
-    "abt-buy": "records.csv and non-matches.csv, as docs/benchmarks.rst describes",
+    "abt-buy": "the files that docs/benchmarks.rst describes",
+    "dblp-acm": "the files that docs/benchmarks.rst describes",
+    "people": "the files that docs/benchmarks.rst describes",
     "amazon-google": "train.csv, valid.csv and test.csv: the files example-data/rl-*.csv of "
     "github.com/vintasoftware/entity-embed",
 }

@@ -32,3 +32,7 @@ print(" " * 14 + "".join(f"{name:>8}" for name in scorers))
 for name, model in models.items():
     scores = [scorer(model, docs.data[~old], docs.target[~old]) for scorer in scorers.values()]
     print(f"{name:<14}" + "".join(f"{score:>8.1%}" for score in scores))
+
+report = models["With threads"].report_[-1]
+true = models["With threads"].score(docs.data[~old], docs.target[~old])
+print(f"Its own report said {report['low']:.0%} to {report['high']:.0%}, and it has {true:.0%}.")

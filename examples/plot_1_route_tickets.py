@@ -1,65 +1,86 @@
 """
-Route tickets with few labels
-=============================
+Route tickets, from no labels to a file
+=======================================
 
 Sentences from the docstrings of Python's standard library stand in for tickets. The sentences
 about one class or function are a thread, which is a natural group, and their package is the queue.
 """
 
+import pickle
+import tempfile
+
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
-from sklearn.metrics import ConfusionMatrixDisplay
 
 from sklearn_curl import FewShotClassifier
 from sklearn_curl.datasets import load_docstrings
-from sklearn_curl.plotting import FewShotReportDisplay
+from sklearn_curl.plotting import AbstentionDisplay, FewShotReportDisplay
 
 docs = load_docstrings()
-tickets = pd.DataFrame({"text": docs.data, "thread": docs.groups, "queue": docs.target})
-old, new = tickets[tickets.thread % 3 > 0], tickets[tickets.thread % 3 == 0]
+tickets = pd.DataFrame({"text": docs.data, "thread": docs.groups, "truth": docs.target})
+old = tickets[tickets.thread % 3 > 0].reset_index(drop=True).assign(queue=None)
+new = tickets[tickets.thread % 3 == 0]
 
 # %%
-# Seven of the eight queues get five labels each. Nobody has labelled a ticket about XML.
+# Start with the names of the queues. Each message is read with the earlier ones of its thread.
 
-shuffled = old[old.queue != "xml"].sample(frac=1, random_state=0)
-few = shuffled.drop_duplicates("thread").groupby("queue").head(5)
-clf = FewShotClassifier(random_state=0).fit(
-    old.text, few.queue.reindex(old.index), groups=old.thread
-)
+cache = tempfile.TemporaryDirectory()
+names = {queue: queue for queue in sorted(set(tickets.truth))}
+clf = FewShotClassifier(descriptions=names, context="before", memory=cache.name)
 
-known = new[new.queue != "xml"]
-pooled = clf.predict(known.text, groups=known.thread)
-print(f"Accuracy on single tickets: {clf.score(known.text, known.queue):.2f}")
-print(f"With one answer a thread: {(pooled == known.queue).mean():.2f}")
+
+def fit_and_score():
+    clf.fit(old.text, old.queue, groups=old.thread)
+    accuracy = clf.score(new.text, new.truth, groups=new.thread)
+    print(f"{old.queue.count()} labels: {accuracy:.0%} of the new messages are right")
+
+
+fit_and_score()
 
 # %%
-# The report shows the weight of each view. Its accuracies run high.
+# Label two rounds of the rows that it asks for. With ``memory``, a refit trains no embedder.
+
+for _ in range(2):
+    rows = clf.suggest_rows(old.text, 30, groups=old.thread)
+    old.loc[rows, "queue"] = old.truth[rows]
+    fit_and_score()
+
+# %%
+# Those rows are the hard ones. To know the accuracy on real traffic, label some at random too.
+# One of them gets a wrong label here, and ``held_out_`` shows it among the most doubtful.
+
+rows = old.sample(150, random_state=0).index
+old.loc[rows, "queue"] = old.truth[rows]
+old.loc[rows[0], "queue"] = min(set(names) - {old.truth[rows[0]]})
+fit_and_score()
+
+held = clf.held_out_
+own = held.probabilities[np.arange(len(held.rows)), np.searchsorted(clf.classes_, held.labels)]
+print(old.iloc[held.rows[np.argsort(own)[:5]]][["queue", "truth"]])
+old.loc[rows[0], "queue"] = old.truth[rows[0]]
+fit_and_score()
+
+# %%
+# The report shows what each part does on held-out labels, with 90% intervals.
 
 FewShotReportDisplay.from_estimator(clf)
 plt.show()
 
 # %%
-# ``score_samples`` is lower for tickets that fit no queue. The two ranges overlap, so a threshold
-# trades one mistake for the other. This one is set on half of the new threads, to keep 80% of the
-# tickets that have a queue, and is judged on the other half.
+# Answer only where the answers can be trusted, and send the rest to a person.
 
-new = new.assign(
-    closeness=clf.score_samples(new.text, groups=new.thread),
-    routed=clf.predict(new.text, groups=new.thread),
-)
-tune, test = new[new.thread % 2 == 0], new[new.thread % 2 == 1]
-threshold = tune.closeness[tune.queue != "xml"].quantile(0.2)
-
-figure, ax = plt.subplots(figsize=(7, 6), layout="constrained")
-ConfusionMatrixDisplay.from_predictions(
-    test.queue.replace("xml", "none of these"),
-    test.routed.where(test.closeness >= threshold, "none of these"),
-    labels=[*clf.classes_, "none of these"],
-    normalize="true",
-    values_format=".0%",
-    xticks_rotation="vertical",
-    cmap="Blues",
-    colorbar=False,
-    ax=ax,
-)
+AbstentionDisplay.from_estimator(clf)
 plt.show()
+
+answers = pd.Series(clf.predict_or_abstain(new.text, 0.9, groups=new.thread), new.index).dropna()
+precision = np.mean(answers == new.truth[answers.index])
+print(f"Asked for 90%: {len(answers) / len(new):.0%} are answered, {precision:.0%} rightly")
+print(new.text.iloc[0], clf.explain(new.text[:1], 3, groups=new.thread[:1]), sep="\n")
+
+# %%
+# The file predicts without torch. With a model as ``pretrained``, ``distill=True`` keeps it so.
+
+clf.set_params(distill=True).fit(old.text, old.queue, groups=old.thread)
+print(f"{len(pickle.dumps(clf)) / 1e6:.1f} MB")
+cache.cleanup()

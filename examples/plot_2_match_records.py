@@ -2,19 +2,16 @@
 Match records
 =============
 
-Two made-up catalogues list the same products in different words. Records that were matched in the
-past teach the embedder which words mean the same and which mean nothing. It then matches products
-that it has never seen, and says which matches are sure enough to accept. Real catalogues have fewer
-synonyms than these, so expect a smaller gain.
+Two made-up catalogues list the same products in different words, and a third of each has no
+partner. The matcher starts with no known match. From matches of the past, its embedder also learns
+which words mean the same. Real catalogues have fewer synonyms than these, so expect a smaller gain.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.metrics import precision_recall_curve
 
-from sklearn_curl import ContrastiveEmbedder, SimilarPairs
-from sklearn_curl.metrics import nearest_matches, retrieval_score
+from sklearn_curl import RecordMatcher
 
 SYNONYMS = [
     {"black": "blk", "white": "wht", "grey": "slate", "red": "crimson", "blue": "navy"},
@@ -42,60 +39,33 @@ def make_records():
     ]
 
 
-left, right = map(pd.DataFrame, zip(*[make_records() for _ in range(2000)], strict=True))
-print(left.head(3), right.head(3), sep="\n\n")
+left, right = map(pd.DataFrame, zip(*[make_records() for _ in range(1600)], strict=True))
+ours, theirs = left[:1200], right[400:].rename(columns={"title": "name", "brand": "maker"})
+true = np.column_stack([np.arange(400, 1200), np.arange(800)])
+print(ours.tail(3), theirs[797:800], sep="\n\n")
 
 # %%
-# The frames go in as they are, with text, a category, a number and missing cells. With
-# ``max_epochs=0`` the encoder stays a random projection of the same features, which is the
-# baseline.
+# The frames go in as they are, with other names for their columns and with missing cells.
 
-matched = SimilarPairs(left[:1500], right[:1500])
-embedders = {
-    "Trained on matches": ContrastiveEmbedder(random_state=0).fit(matched),
-    "Untrained": ContrastiveEmbedder(512, max_epochs=0, random_state=0).fit(matched),
+matchers = {
+    f"{n_known} known matches": RecordMatcher(random_state=0).fit(
+        ours, candidates=theirs, matches=true[:n_known]
+    )
+    for n_known in (0, 500)
 }
+print(pd.DataFrame(matchers["500 known matches"].report_).round(2))
 
 # %%
-# Each of 500 new records looks for its match among the 500 of the other catalogue.
+# Each link has a probability, so a threshold trades precision for recall. Only the records whose
+# match was not known are scored. The dots mark the default, 0.5.
 
-product, ranks = np.arange(500), [1, 2, 3, 5, 10]
 figure, ax = plt.subplots(layout="constrained")
-for name, embedder in embedders.items():
-    queries, candidates = embedder.transform(left[1500:]), embedder.transform(right[1500:])
-    found = [
-        retrieval_score(queries, product, k=k, candidates=candidates, candidate_groups=product)
-        for k in ranks
-    ]
-    ax.plot(ranks, found, marker="o", label=name)
-ax.set(xlabel="Candidates shown", ylabel="Share of matches found", xticks=ranks, ylim=(0, 1.02))
+for name, matcher in matchers.items():
+    links = pd.DataFrame(matcher.link(ours, theirs, threshold=0.02))
+    links = links[~links.left.isin(true[:500, 0])].sort_values("probability", ascending=False)
+    n_right = np.cumsum(links.left - 400 == links.right).to_numpy()
+    recall, precision = n_right / 300, n_right / np.arange(1, len(links) + 1)
+    ax.plot(recall, precision, "o-", markevery=[np.sum(links.probability >= 0.5)], label=name)
+ax.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
 ax.legend()
 plt.show()
-
-# %%
-# In use, some records have no match, and each needs a decision. A margin says how far the nearest
-# candidate is ahead of its rivals. Here a fifth of the other catalogue is missing.
-
-embedder = embedders["Trained on matches"]
-
-
-def propose(rows):
-    """Give each record's margin, and whether its nearest candidate is its match."""
-    found = nearest_matches(*(embedder.transform(side) for side in (left[rows], right[rows][:200])))
-    return found.margins[:, 0], found.indices[:, 0] == np.arange(250)
-
-
-# %%
-# Choose the least margin that gives 95% precision on matched records that training did not see.
-# Then apply it to new ones.
-
-margins, is_right = propose(slice(1500, 1750))
-precision, _, thresholds = precision_recall_curve(is_right, margins)
-least_margin = thresholds[precision[:-1] >= 0.95].min()
-
-margins, is_right = propose(slice(1750, 2000))
-accepted = margins >= least_margin
-print(
-    f"A margin of {least_margin:.2f} accepts {accepted.sum()} of 250 records, of which 200 match."
-)
-print(f"Precision {is_right[accepted].mean():.0%}, recall {is_right[accepted].sum() / 200:.0%}")

@@ -23,7 +23,7 @@ from ._inference import embed, encode, module_of
 from ._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
 from ._model.format import Record, pack, unpack
 from ._model.result import FitResult
-from ._training.supervision import (
+from ._training.inputs.supervision import (
     check_like_pairs,
     find_supervision,
     warn_if_guessed,
@@ -39,8 +39,8 @@ if TYPE_CHECKING:
 
     from ._preprocessing.features import Features
     from ._preprocessing.preprocessor import Preprocessor
-    from ._training.data import TrainingData
     from ._training.entry import Training
+    from ._training.inputs.data import TrainingData
 
 _HYPERPARAMETERS = ("temperature", "learning_rate", "batch_size", "max_epochs")
 _RECORDS = ("best_params", "trials", "history", "validation_score", "blends")

@@ -30,7 +30,7 @@ from .._model.estimator import (
 )
 from .._model.format import Record
 from .._pretrained.transformer import PRETRAINED_RULE, Pretrained
-from .._training.supervision import check_like_pairs, how_to_pass
+from .._training.inputs.supervision import check_like_pairs, how_to_pass
 from .._utils import rules
 from .._utils.warnings import NoSimilarityWarning
 from . import saving

@@ -52,7 +52,7 @@ class Folded:
 
 def _whole(term: Term, width: int) -> np.ndarray:
     """The term's table, with a row for every column of its view."""
-    table = term.table.expand() if isinstance(term.table, RoundedTable) else term.table
+    table: Any = term.table.expand() if isinstance(term.table, RoundedTable) else term.table
     if sparse.issparse(table):
         return table.toarray()
     if term.columns is None:

@@ -40,7 +40,7 @@ class Table:
                 if own not in ignored
             }
         else:
-            columns = {TEXT: _texts(X, name)}
+            columns = {TEXT: as_objects(_texts(X, name))}
         if not columns:
             raise ValueError(f"{name} has no column to match by.")
         cells, codes = zip(*map(_distinct, columns.values()), strict=True)

@@ -75,7 +75,7 @@ Links = list[dict[int, tuple[float, int]]]  # the sum and the number of those be
 
 
 def _links_between(ends: np.ndarray, probabilities: np.ndarray, threshold: float, n: int) -> Links:
-    """Clusters that no chain of likely links connects can never join, so their links are left out."""
+    """Clusters that no chain of likely links connects can never join, so they get no links."""
     likely = ends[probabilities >= threshold]
     graph = sparse.csr_array((np.ones(len(likely), bool), tuple(likely.T)), (n, n))
     components = connected_components(graph, directed=False)[1][ends]

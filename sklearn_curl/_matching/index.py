@@ -42,7 +42,7 @@ class RecordIndex:
         return f"RecordIndex({len(self)} records)"
 
     def _read_by(self, model: MatchingModel) -> Records | None:
-        """Terms take several times the room of the cells, so a file has only what is slow to make."""
+        """Terms are quick to make and large, so a file has only the cells and what is slow."""
         is_current = self._token == model.token
         if not len(self) or (is_current and self._records is not None):
             return self._records

@@ -60,7 +60,7 @@ class MatchingModel:
     def judge(
         self, left: Records, right: Records, rows: np.ndarray, more: np.ndarray, work: Work
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Give the pairs of these rows with their candidates, and ``more``, and their probabilities."""
+        """Give the pairs of these rows with their candidates and ``more``, with probabilities."""
         make_searchable(right)
         parts = work.map(partial(self._judge, left, right, more), rows, "records")
         pairs, probabilities = map(np.concatenate, zip(*parts, strict=True))

@@ -15,7 +15,7 @@ _LEAST_KNOWN = 10
 def cross_validate(
     pool: Pool, known: Known, halves: np.ndarray, seed: int
 ) -> tuple[list[Entry], float]:
-    """Give the report, and the log loss. Records with no partner count as often as they seem to be."""
+    """Give the report and the log loss, with as many unpartnered records as there seem to be."""
     is_match, is_other = known.labels(pool.neighbours.pairs)
     names, keys = ("TF-IDF", "matcher"), ("precision", "recall", "candidate_recall")
     if min(np.sum(halves[known.matches[:, 0]] == half) for half in (0, 1)) < _LEAST_KNOWN // 2:

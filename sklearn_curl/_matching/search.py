@@ -43,7 +43,7 @@ class Graph:
     def __init__(self, saved: np.ndarray | None = None) -> None:
         from usearch.index import Index
 
-        self.index = Index(
+        self.index: Any = Index(
             ndim=_WIDTH,
             metric="cos",
             dtype="i8",

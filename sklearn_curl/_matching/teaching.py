@@ -96,7 +96,7 @@ class Pool:
 
     @cached_property
     def overlap(self) -> np.ndarray:
-        """The share of their candidates that the two records of each pair have in common, where that is known."""
+        """The share of their candidates that the records of each pair have in common, if known."""
         pairs = self.neighbours.pairs
         if not (self.is_one_table and self.is_whole):
             return np.zeros(len(pairs))
@@ -116,7 +116,7 @@ class Pool:
 
 @dataclass
 class Examples:
-    """Pairs of a pool with labels and weights, and then those of records that lost their partner."""
+    """Pairs of a pool with labels and weights, then those of records that lost a partner."""
 
     pool: Pool
     is_match: np.ndarray

@@ -41,6 +41,7 @@ _LONGEST = 48  # characters of a number
 # As pandas and Python print one, and as ISO 8601 does
 _DURATION = re.compile(r"(?:(-?\d+) days?,? ?\+?)?(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?)?")
 _ISO_DURATION = re.compile(r"p(?:(\d+)d)?t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+(?:\.\d+)?)s)?")
+_BARE_NUMBER = re.compile(r"[-+]?\d++(?:\.\d*+)?")
 _DIGIT_GROUPS = re.compile(r"\+?\(?\d++(?:(?:[- ]|\) ?| \()\d++)++|\d++(?:\.\d++){3,}")
 
 
@@ -125,12 +126,15 @@ class CellReader(NamedTuple):
     """
 
     as_code: Callable[[Any], str]
+    is_code: Callable[[str], Any]  # in a column of text, where another reader gives a number
     read_number: Callable[[Any], Reading]
     dates: DateReader
     levels_share_words: bool
 
     def as_text(self, cell: Any) -> str:
-        return cell if isinstance(cell, str) and not cell.strip().isdigit() else self.as_code(cell)
+        return (
+            cell if isinstance(cell, str) and not self.is_code(cell.strip()) else self.as_code(cell)
+        )
 
     def read(self, kind: str, cell: Any) -> Reading:
         if kind == "number":
@@ -139,7 +143,9 @@ class CellReader(NamedTuple):
 
 
 CELL_READERS = {
-    1: CellReader(_as_unsigned_code, read_number, DateReader(1976, 48, False), False),
-    2: CellReader(as_code, read_number_or_duration, DateReader(1940, 96, True), True),
+    1: CellReader(_as_unsigned_code, str.isdigit, read_number, DateReader(1976, 48, False), False),
+    2: CellReader(
+        as_code, _BARE_NUMBER.fullmatch, read_number_or_duration, DateReader(1940, 96, True), True
+    ),
 }
 LATEST_READER = 2

@@ -75,13 +75,13 @@ class Cells:
         return within_range(self.values(position, plan), plan)
 
     def exact(self, position: int, plan: Plan) -> np.ndarray:
-        """A number or a date as a code. A date is its day."""
+        """A number or a date as a code. A date is its day, and a mistyped one stays as it is."""
         if plan["kind"] == "number":
             return self.columns[position].codes()
         with collecting():  # its other reading warns
             values = self.values(position, plan)
         days = np.nan_to_num(values // _DAY).astype("datetime64[D]").astype(str)
-        return np.where(np.isnan(values), "", np.char.replace(days, "-", "")).astype(object)
+        return np.where(np.isnan(values), self.columns[position].texts(), days.astype(object))
 
     def texts(
         self, plans: list[Plan], cleaners: Mapping[int, Cleaner], with_exact: bool = False

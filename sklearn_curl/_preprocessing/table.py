@@ -20,6 +20,7 @@ from .text import Words, side_by_side
 
 _N_KNOTS = 8
 _SIDE_WEIGHT = 0.25  # of a column of numbers or categories, beside text of length 1
+_EXACT_DATE_WEIGHT = 0.25  # times that, for a date whose year and month are among the words too
 _PHRASE_WEIGHT = 0.25  # records put words in any order: 0.5 found 2 points fewer matches
 _LENGTH_POWER = 0.25  # at 0.5, each word would count the same
 _SKETCH_WIDTH = 4
@@ -62,6 +63,11 @@ class Table:
             for position, plan in table._of_kind(*MEASURED):
                 values = cells.values(position, plan)
                 plan["knots"] = np.unique(np.nanquantile(values, np.linspace(0, 1, _N_KNOTS)))
+                is_exact_date = plan["kind"] == "date" and plan["is_code"]
+                plan["weight"] = _EXACT_DATE_WEIGHT if is_exact_date else 1.0
+            for position, plan in table._of_kind("category"):  # a level that most have says little
+                shares = cells.one_hot(position, plan).sum(axis=0)
+                plan["weight"] = float(np.sqrt(1 - shares @ shares / rows.shape[0] ** 2))
             return table, table._beside(words, cells)
         blocks = table._blocks(cells, words)
         table.sketched = [
@@ -146,11 +152,10 @@ class Table:
         blocks = []
         for position, plan in self._of_kind(*MEASURED, "category"):
             if plan["kind"] == "category":
-                blocks.append(cells.one_hot(position, plan))
+                shares = cells.one_hot(position, plan)
             else:
-                blocks.append(
-                    sparse.csr_array(between_knots(cells.values(position, plan), plan["knots"]))
-                )
+                shares = between_knots(cells.values(position, plan), plan["knots"])
+            blocks.append(sparse.csr_array(shares * plan.get("weight", 1.0)))
         if words is None:
             return SparseFeatures(side_by_side(blocks))
         return SparseFeatures(side_by_side([words, *(self.side_weight * b for b in blocks)]))

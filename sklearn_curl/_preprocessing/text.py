@@ -220,7 +220,7 @@ class Words(Vocabulary):
         scales: np.ndarray,
         parts: list[sparse.csr_array],
     ) -> Factors:
-        """A text is the sum of its words' terms, less what the logarithm takes from repeated ones."""
+        """A text is the sum of its words' terms, less what the logarithm takes from repeats."""
         of_words, weighed = terms.of_words, parts[0]
         assert of_words is not None
         columns = self._columns(terms.keys)[of_words.indices]

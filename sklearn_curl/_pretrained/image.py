@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from .pictures import as_picture
 class ImageModel:
     def __init__(self, name: str, revision: str | None, device: torch.device) -> None:
         self.name, self.device = name, device
-        source = {"revision": revision, "trust_remote_code": False}
+        source: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
         self.model, loading = AutoModel.from_pretrained(
             name, dtype=torch.float32, output_loading_info=True, **source
         )

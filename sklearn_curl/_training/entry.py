@@ -18,16 +18,16 @@ from .._preprocessing.features import Features, hash_features
 from .._recipes.registry import network_of
 from .._torch.devices import find_device
 from .._utils.rules import is_auto
-from .checkpoint import Checkpoint
-from .continuing import check_unchanged
-from .data import TrainingData, augmentation
 from .fit import fit, fit_chunk
-from .guesses import check_blocks
-from .keep_input import resolve, with_kept_input
-from .parameters import Parameters
-from .runtime import Runtime
-from .supervision import Supervision
-from .validation import Validator
+from .inputs.continuing import check_unchanged
+from .inputs.data import TrainingData, augmentation
+from .inputs.parameters import Parameters
+from .inputs.supervision import Supervision
+from .judging.keep_input import resolve, with_kept_input
+from .judging.validation import Validator
+from .processes.checkpoint import Checkpoint
+from .processes.runtime import Runtime
+from .tuning.guesses import check_blocks
 
 
 def prepare(

@@ -15,14 +15,14 @@ from .._recipes.registry import network_of
 from .._torch.devices import CPU, advice_on_memory, to_tensor
 from .._torch.network import Network
 from .._utils.rules import is_auto
-from .checkpoint import Checkpoint
-from .data import TrainingData
-from .guesses import as_parameters
-from .judge import Judge
+from .inputs.data import TrainingData
+from .judging.judge import Judge
+from .judging.validation import ValidationResult
 from .parts import build_network, may_merge, recipe_for
+from .processes.checkpoint import Checkpoint
 from .trainer import Trainer
-from .tuning import is_tuned, record, tune
-from .validation import ValidationResult
+from .tuning.guesses import as_parameters
+from .tuning.trials import is_tuned, record, tune
 
 _LEAST_SIGNAL = 3  # standard errors
 _CONTINUED = ("temperature", "learning_rate", "batch_size", "max_epochs")

@@ -16,12 +16,12 @@ from .._torch.devices import check_fits
 from .._torch.network import Network, check_ids
 from .._torch.seeding import private_generator
 from .._utils.rules import is_auto
-from .centres import Centres
-from .data import TrainingData
-from .merging import Merge, merge
-from .objective import Objective
-from .parameters import LOSSES, Parameters
-from .sampler import Sampler
+from .inputs.data import TrainingData
+from .inputs.parameters import LOSSES, Parameters
+from .steps.centres import Centres
+from .steps.merging import Merge, merge
+from .steps.objective import Objective
+from .steps.sampler import Sampler
 
 
 def recipe_for(data: TrainingData, hyper: Hyperparameters) -> Recipe:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from .validation import ValidationResult
+from .judging.validation import ValidationResult
 
 _WARM_UP_STEPS = 10
 _LEAST_GAIN = 0.005  # of the held-out loss, as a share and in bits

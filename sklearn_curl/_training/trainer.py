@@ -16,14 +16,14 @@ from .._model.result import Hyperparameters
 from .._torch.devices import to_device
 from .._torch.network import Network
 from .._torch.seeding import private_generator
-from .centres import CentreBatch, Centres
-from .judge import Judge
-from .merging import Merge
-from .net import ContrastiveNet, Target
+from .judging.judge import Judge
+from .judging.validation import ValidationResult
 from .parts import build_centres, build_objective, build_sampler, merge_groups, recipe_for
-from .sampler import Sampler
 from .schedule import Schedule
-from .validation import ValidationResult
+from .steps.centres import CentreBatch, Centres
+from .steps.merging import Merge
+from .steps.net import ContrastiveNet, Target
+from .steps.sampler import Sampler
 
 _MERGE_PERIODS = 7  # in the longest run; a merge costs a third of an epoch
 

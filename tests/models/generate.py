@@ -12,9 +12,16 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from sklearn import config_context
+from sklearn.feature_extraction.text import HashingVectorizer
 from torch.nn.utils.rnn import pack_sequence
 
-from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, MeanClassifier, NoSimilarityWarning
+from sklearn_curl import (
+    ContrastiveEmbedder,
+    FewShotClassifier,
+    MeanClassifier,
+    NoSimilarityWarning,
+    RecordMatcher,
+)
 from sklearn_curl._model.format import FORMAT
 from sklearn_curl.encoders import CNNEncoder, GRUEncoder, LinearEncoder, MLPEncoder
 from tests.models.rows import FOLDER, GROUPS, inputs, output
@@ -27,6 +34,17 @@ def fit_few_shot(kind, X, **parameters):
     }.get(kind, {"encoder": "linear"})
     embedder = ContrastiveEmbedder(3, max_epochs=2, device="cpu", **encoder)
     labels = np.where(np.arange(48) % 2, None, np.array(["a", "b", "c"])[GROUPS % 3])
+    if kind == "several":
+        labels = [
+            None if label is None else [label, "d"][: 1 + i % 4 // 2]
+            for i, label in enumerate(labels)
+        ]
+    parameters |= {
+        "context": {"context": "before"},
+        "distilled": {"distill": True, "pretrained": HashingVectorizer(n_features=16)},
+        "several": {"context": "all"},
+        "names": {"descriptions": {"a": "lost card", "e": ["fee", "rate"]}},
+    }.get(kind, {})
     classifier = FewShotClassifier(**{"embedder": embedder, "random_state": 0} | parameters)
     with warnings.catch_warnings(action="ignore", category=NoSimilarityWarning):
         return classifier.fit(X, labels, groups=None if kind == "no_groups" else GROUPS)
@@ -37,6 +55,12 @@ def fit(name, X, pretrained=None):
         with config_context(enable_metadata_routing=True):
             classifier = MeanClassifier("cosine").set_fit_request(sample_weight=True)
         return classifier.fit(X, np.array(["a", "b", "c"])[GROUPS % 3])
+    if name == "matcher":
+        return RecordMatcher(random_state=0).fit(
+            X[::2], candidates=X[1::2], matches=np.c_[:24, :24]
+        )
+    if name == "matcher_of_one_table":
+        return RecordMatcher(random_state=0).fit(X, groups=GROUPS)
     if name.startswith("few_shot"):
         return fit_few_shot(name.removeprefix("few_shot_"), X, pretrained=pretrained)
     parameters = {
@@ -75,6 +99,10 @@ if __name__ == "__main__":
         estimator = fit(name, X)
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator, protocol=4))
         np.save(folder / f"{name}.npy", output(estimator, X))
+    X = inputs()["matcher"]
+    with patch("sklearn_curl._matching.search.MOST_EXACT", 0):
+        index = pickle.loads((folder / "matcher.pickle").read_bytes()).index(X[1::2])
+    (folder / "index.pickle").write_bytes(pickle.dumps(index, protocol=4))
     for name, (encoder, batch) in encoders().items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(encoder.eval(), protocol=4))
         np.save(folder / f"{name}.npy", encoder(batch).detach().numpy())

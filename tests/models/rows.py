@@ -1,5 +1,6 @@
 """The rows that the saved models were fitted on."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,10 @@ def inputs():
             "body": [" ".join(5 * [text]) for text in texts],
         }
     )
+    signed = [
+        f"<p>{' '.join(words[(3 * i + k) % 11] for k in range(3))}</p><p>Yours, N{g}x at F{g}y</p>"
+        for i, g in enumerate(GROUPS)
+    ]
     wide = sparse.csr_array(np.abs(waves[:, :6]))
     wide.resize(48, 2**23)  # so that the class means stay sparse
     return {
@@ -45,6 +50,14 @@ def inputs():
         "few_shot_image": (127 + 127 * waves).astype(np.uint8).reshape(48, 4, 4, 3),
         "few_shot_gru": texts,
         "few_shot_no_groups": texts,
+        "few_shot_context": texts,
+        "few_shot_distilled": texts,
+        "few_shot_several": texts,
+        "few_shot_names": texts,
+        "few_shot_signed": signed,
+        "signed": signed,
+        "matcher": typed[["title", "zip", "day"]],
+        "matcher_of_one_table": texts,
         "table": table,
         "typed_table": typed,
         "plain_table": table[["shop", "price"]],
@@ -57,7 +70,19 @@ def inputs():
 
 
 def output(estimator, X):
+    if hasattr(estimator, "link"):
+        return estimator.score_pairs(X[::2], X[1::2], np.indices((24, 24)).reshape(2, -1).T)
     if not hasattr(estimator, "transform"):
-        return estimator.predict_proba(X)
+        context = {"groups": GROUPS} if getattr(estimator, "context", None) else {}
+        return estimator.predict_proba(X, **context)
     Z = estimator.transform(X)
     return Z if Z.shape[1] < 100 else Z @ np.sin(np.arange(Z.shape[1]))  # a small file will do
+
+
+def check_index(path):
+    """A saved index gives the links that its matcher finds in the table itself."""
+    matcher, index = (pickle.loads(p.read_bytes()) for p in (path.with_stem("matcher"), path))
+    X = inputs()["matcher"]
+    found, expected = (matcher.link(X[::2], candidates) for candidates in (index, X[1::2]))
+    assert len(expected.right) > 12
+    np.testing.assert_array_equal(found.right, expected.right)

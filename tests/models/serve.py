@@ -11,9 +11,10 @@ import pickle
 import numpy as np
 
 import sklearn_curl
-from tests.models.rows import FOLDER, GROUPS, inputs, output
+from tests.models.rows import FOLDER, GROUPS, check_index, inputs, output
 
-NEED_TORCH = {"gru", "image", "signal", "few_shot_gru", "few_shot_image"}
+NEED_TORCH = {"gru", "image", "signal"}
+MAY_NEED_TORCH = {"few_shot_gru", "few_shot_image"}  # if the embedding got any weight
 
 
 def error_of(function, *arguments):
@@ -31,6 +32,8 @@ def main():
         if path.stem not in rows:
             continue
         estimator, X = pickle.loads(path.read_bytes()), rows[path.stem]
+        if path.stem in MAY_NEED_TORCH and "needs torch, which" in error_of(output, estimator, X):
+            continue
         if path.stem in NEED_TORCH:
             assert "needs torch, which" in error_of(output, estimator, X)
             continue
@@ -40,6 +43,7 @@ def main():
         )
         n_served += 1
 
+    check_index(FOLDER / "format-3/index.pickle")
     embedder = pickle.loads((FOLDER / "format-1/text.pickle").read_bytes())
     Z = embedder.set_params(device="auto").transform(100 * rows["text"])  # enough for threads
     assert sklearn_curl.MeanClassifier("cosine").fit(Z[:48], np.arange(48)).predict(Z[48:49]) == 0

@@ -24,7 +24,7 @@ from tests.models.generate import encoders, fit
 from tests.models.generate_composed import COMPOSED
 from tests.models.generate_fits import cases, fitted_attributes
 from tests.models.generate_pretrained import FITS
-from tests.models.rows import FOLDER, GROUPS, inputs, output
+from tests.models.rows import FOLDER, GROUPS, check_index, inputs, output
 
 INPUTS = inputs()
 X, y, groups = make_latent_classes(200, nuisance_spread=1.0, random_state=0)
@@ -48,7 +48,7 @@ def reloaded(estimator):
 
 
 def classes_of(estimator):
-    parts = [getattr(estimator, "embedder", estimator), estimator]
+    parts = [getattr(estimator, "embedder", None) or estimator, estimator]
     return sorted({f"sklearn_curl.{type(part).__name__}" for part in parts})
 
 
@@ -72,9 +72,14 @@ def files_of(names):
 
 
 def test_each_format_has_files_and_each_file_a_test():
-    names = {*INPUTS, *cases(), *encoders(), *FITS, *COMPOSED}
+    names = {*INPUTS, *cases(), *encoders(), *FITS, *COMPOSED, "index"}
     assert {path.stem for path in FOLDER.glob("format-*/*.pickle")} == names
     assert {path.stem for path in FOLDER.glob(f"format-{FORMAT}/*.pickle")} == names
+
+
+@files_of(["index"])
+def test_a_saved_index_goes_on_serving(path):
+    check_index(path)
 
 
 @files_of(INPUTS)
@@ -112,6 +117,7 @@ def test_files_that_hold_the_users_estimators_give_their_outputs(path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Much of a text")
 @files_of(FITS)
 def test_files_that_refer_to_a_pretrained_model_give_their_outputs(path, monkeypatch):
     monkeypatch.chdir(FOLDER)

@@ -13,10 +13,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 
-from benchmarks import build_natural, by_hand, gpu, natural_tasks, pipeline
-from benchmarks.common import Results
+from benchmarks import build_natural, natural_tasks
+from benchmarks.accuracy import by_hand
+from benchmarks.common import Results, calibration_gap
 from benchmarks.paper.supervised import TrainedLinear
 from benchmarks.peers import report, search
+from benchmarks.safety import trust
+from benchmarks.speed import gpu
 from sklearn_curl import MeanClassifier
 
 OURS = search.OURS
@@ -46,38 +49,26 @@ def quick(tmp_path, capsys):
     ("task", "score"), [("banking77", "mu-5 TOP-1"), ("amazon-google", "recall@1")]
 )
 def test_defaults(quick, task, score):
-    row = quick("defaults", "--tasks", task, "--seeds", "1").iloc[0]
+    row = quick("accuracy.defaults", "--tasks", task, "--seeds", "1").iloc[0]
     assert row[score] > 70
     assert row["chosen"]["encoder"] == "linear"
 
 
-def test_pipeline(quick):
-    wiki, banking = quick("pipeline").to_dict("records")
-    assert wiki["TOP-1"] > 80
-    assert banking["calibration error, embedder"] < 0.2
-
-
 def test_serving(quick):
-    rows = quick("serving", "--tasks", "one string", "import", "banking77").set_index("cost")
-    assert rows["ratio"].notna().sum() == 2
+    rows = quick("size.serving", "--tasks", "import", "banking77").set_index("cost")
+    assert rows["ratio"].notna().sum() == 1
     assert rows.loc["banking77", "MB, auto"] < rows.loc["banking77", "MB, exact"]
 
 
-def test_against_release(quick):
-    rows = quick("against_release", "--other", ".", "--tasks", "amazon-google")
-    assert rows["version"].tolist() == ["other", "this"]
-    assert rows["recall@1"].nunique() == 1
-
-
 def test_merging(quick):
-    rows = quick("merging", "--seeds", "1")
+    rows = quick("accuracy.merging", "--seeds", "1")
     assert rows["merge_groups"].tolist() == [False, "auto"]
     assert rows["mu TOP-5"].min() > 60
 
 
 def test_natural(quick, tmp_path):
     chosen = ["--tasks", "sgd domain", "--draws", "1", "--labels", "5 a class"]
-    rows = quick("natural", *chosen, "--methods", "ours, no model")
+    rows = quick("accuracy.natural", *chosen, "--methods", "ours, no model")
     assert rows.accuracy.item() > 70
     assert (tmp_path / "natural-test-quick.png").read_bytes().startswith(b"\x89PNG")
 
@@ -98,7 +89,7 @@ def test_results_of_another_commit_are_measured_again(tmp_path):
 
 
 def test_simulated(quick):
-    rows = quick("simulated", "--tasks", "suggest_rows", "wiki-articles").set_index("task")
+    rows = quick("accuracy.simulated", "--tasks", "suggest_rows", "wiki-articles").set_index("task")
     assert rows.loc["suggest_rows", "suggested"] > rows.loc["suggest_rows", "random"]
     assert rows.loc["wiki-articles", "few-shot"] > 80
 
@@ -148,31 +139,49 @@ def test_the_natural_sets_are_built_from_their_repositories_layouts(tmp_path):
 
 
 def test_matching(quick):
-    rows = quick("matching", "--tasks", "abt-buy, non-matches", "amazon-google", "--seeds", "1")
+    rows = quick("accuracy.matching", "--tasks", "abt-buy", "amazon-google", "--seeds", "1")
     assert (rows["ours"] > 20).all()
-    assert (rows["recall at the margin"] <= rows["ours"]).all()
 
 
 def test_small_data(quick):
-    rows = quick("small_data", "--kinds", "vectors", "table", "text", "--groups", "20")
+    rows = quick("accuracy.small_data", "--kinds", "vectors", "table", "text", "--groups", "20")
     assert (rows["default"] - rows["input"]).mean() > -3
 
 
-def test_inputs(quick):
-    assert quick("inputs")["ratio"][1] < 20
+def test_the_calibration_gap_of_a_known_case():
+    gap = calibration_gap(np.array([0.9, 0.9, 0.7, 0.7]), np.array([1, 0, 1, 1]))
+    assert gap == pytest.approx((0.4 + 0.3) / 2)
 
 
-def test_calibration_error_of_a_known_case():
-    classifier = SimpleNamespace(classes_=np.arange(2), predict_proba=np.asarray)
-    probabilities = [[0.9, 0.1]] * 2 + [[0.3, 0.7]] * 2
-    error = pipeline.calibration_error(classifier, probabilities, np.array([0, 1, 1, 1]))
-    assert error == pytest.approx((0.4 + 0.3) / 2)
+def test_records(quick):
+    rows = quick("accuracy.records", "--tasks", "abt-buy", "--known", "0", "--seeds", "1")
+    assert rows["ours"].item() > 90
 
 
-def test_costs(quick):
-    rows = quick("costs")
-    assert len(rows) == 5
-    assert rows[["seconds", "bare seconds"]].notna().all(axis=None)
+def test_many_records(quick):
+    rows = quick("speed.many_records", "--costs", "approximation", "one record").set_index("cost")
+    assert rows.loc["one record", "seconds"] > 0
+    assert abs(rows["recall, graph"] - rows["recall, exact"]).max() < 10
+
+
+def test_few_shot_costs(quick):
+    assert quick("speed.few_shot", "--costs", "serving").notna().all(axis=None)
+
+
+def test_temperature(quick):
+    rows = quick("accuracy.temperature", "--rows", "7000", "--temperatures", "0.05")
+    assert rows["used"][1] == 0.05 < rows["used"][0]
+
+
+def test_trust(monkeypatch, tmp_path):
+    task = natural_tasks.load(None, "sgd domain")
+    model = make_pipeline(TfidfVectorizer(), TruncatedSVD(8, random_state=0)).fit(task.train.text)
+    for module in (trust, importlib.import_module("benchmarks.accuracy.natural")):
+        monkeypatch.setattr(module, "minilm_for", lambda *_: model)
+    assert not trust.shuffled(task, 0, tmp_path)["claims a gain"]
+    assert trust.abstaining(task, 0, tmp_path)["answered"] > 0.5
+    assert trust.wrong_labels(task, 0, tmp_path)["found by us"] > 0.7
+    assert trust.suggesting(task, 0, tmp_path)["suggested"] > 70
 
 
 def test_table1_reads_the_saved_cifar100_embeddings(quick, monkeypatch):
@@ -287,13 +296,15 @@ def test_a_race_is_decided_on_validation_rows():
     assert np.isnan(report.race(points[:3], "NCA", margin=0)["ratio"])
 
 
-def test_gpu_benchmark_says_that_it_needs_one(monkeypatch):
+def test_the_gpu_command_says_that_it_needs_one(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    with pytest.raises(SystemExit, match="needs a CUDA GPU"):
-        gpu.main(["--quick"])
+    with pytest.raises(SystemExit, match="no CUDA GPU"):
+        gpu.main([])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_gpu(quick):
-    pytest.importorskip("pytorch_metric_learning")
-    assert all(points[-1]["test"] > 60 for points in quick("gpu").points.dropna())
+def test_the_gpu_command_goes_on_after_a_failure(monkeypatch, capsys):
+    checks = {"a": lambda _: 1 / 0, "b": lambda _: (False, ""), "c": lambda _: (True, "")}
+    monkeypatch.setattr(gpu, "checks", lambda size: checks)
+    assert gpu.main(["--device", "cpu"]) == 1
+    lines = capsys.readouterr().out.splitlines()[1:]
+    assert [line.split()[1] for line in lines] == ["FAILED", "DIFFERS", "ok"]

@@ -1,5 +1,6 @@
 """The examples that the docs build does not run."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -19,7 +20,9 @@ def run(name):
 
 def test_the_demo_beats_its_baseline(capsys):
     run("demo.py")
-    *_, header, baseline, embedded = capsys.readouterr().out.splitlines()
+    *_, header, baseline, embedded, report = capsys.readouterr().out.splitlines()
+    low, high, true = map(int, re.findall(r"(\d+)%", report))
+    assert low - 10 < true < high + 10
     assert header.split() == ["AVG-2", "TOP-1", "TOP-3"]
     assert baseline.startswith("TF-IDF")
     top_1 = [float(line.split()[-2].removesuffix("%")) for line in (baseline, embedded)]

@@ -75,7 +75,7 @@ def test_calls_written_against_a_release_still_bind(release):
     assert [name for name in released if not accepts_calls_of(released[name], now[name])] == []
 
 
-@pytest.mark.parametrize("name", ["table", "few_shot_table", "classifier"])
+@pytest.mark.parametrize("name", ["table", "few_shot_table", "classifier", "matcher"])
 def test_a_fit_sets_exactly_the_attributes_that_its_docstring_promises(name):
     from tests.models.generate import fit
     from tests.models.rows import inputs

@@ -8,7 +8,7 @@ from scipy.stats import binom
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import FunctionTransformer, normalize
 
-from benchmarks.certificate_simulation import WELL_SEPARATED, simulate
+from benchmarks.safety.certificate_simulation import WELL_SEPARATED, simulate
 from sklearn_curl import SimilarPairs
 from sklearn_curl._data.graph import Groups
 from sklearn_curl.theory import _certificate, certify

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from benchmarks import certificate_simulation as simulation
+from benchmarks.safety import certificate_simulation as simulation
 from sklearn_curl import ContrastiveEmbedder, SimilarPairs
 from sklearn_curl._data.seen_rows import SeenRows
 from sklearn_curl.theory import certify, linear_generalization_bound

@@ -13,7 +13,7 @@ from skorch import callbacks
 from torch.optim.lr_scheduler import OneCycleLR
 
 from sklearn_curl import ContrastiveEmbedder
-from sklearn_curl._training.net import ContrastiveNet
+from sklearn_curl._training.steps.net import ContrastiveNet
 from sklearn_curl.datasets import make_latent_classes
 
 X, _, groups = make_latent_classes(200, nuisance_spread=1.0, random_state=0)
@@ -138,5 +138,5 @@ def test_a_file_in_place_of_the_folder(tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks after importing torch")
 def test_sigkill_loses_only_the_current_epoch(tmp_path):
-    command = [sys.executable, "-m", "benchmarks.kills", "--quick", "--results", tmp_path]
+    command = [sys.executable, "-m", "benchmarks.safety.kills", "--quick", "--results", tmp_path]
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True, timeout=300)

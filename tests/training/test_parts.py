@@ -7,7 +7,7 @@ from scipy import optimize, sparse
 
 from sklearn_curl import ContrastiveEmbedder
 from sklearn_curl._recipes.starts import spectral_weights
-from sklearn_curl._training.optimizer import HybridOptimizer
+from sklearn_curl._training.steps.optimizer import HybridOptimizer
 from sklearn_curl.encoders import LinearEncoder
 from sklearn_curl.encoders._sparse import Scratch, SparseBatch
 

@@ -1,0 +1,1 @@
+"""How safe is it?"""

@@ -1,0 +1,73 @@
+"""The data of one fit, prepared once for all its trials and its final training."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..._model.result import Hyperparameters
+from ..._preprocessing.features import Features
+from ..._preprocessing.preprocessor import Preprocessor
+from ..._recipes.base import Recipe
+from ..._recipes.registry import named_by, recipes_for
+from ..._torch.augment import Augment
+from ..._torch.batches import Batches
+from ..processes.runtime import Runtime
+from .holdout import Split
+from .parameters import Parameters
+from .reading import Reading, fit_and_read, read_with
+from .supervision import Supervision
+
+NOISE_DROPOUT = 0.2
+
+
+@dataclass
+class TrainingData:
+    """Each part is made when first needed, so a cache hit reads no row.
+
+    A ``fitted`` preprocessor is used as it is.
+    """
+
+    supervision: Supervision
+    parameters: Parameters
+    runtime: Runtime
+    fitted: Preprocessor | None = None
+    compares_blends: bool = True  # of the embedding with the input, to resolve keep_input
+
+    @cached_property
+    def reading(self) -> Reading:
+        if self.fitted is not None:
+            return read_with(self.fitted, self.supervision)
+        return fit_and_read(self.supervision, self.parameters, self.runtime.seed)
+
+    @property
+    def preprocessor(self) -> Preprocessor:
+        return self.reading.preprocessor
+
+    @property
+    def features(self) -> Features:
+        return self.reading.features
+
+    @cached_property
+    def batches(self) -> Batches:
+        dense = not all(recipe.reads_sparse for recipe in named_by(self.parameters.encoder))
+        batches = Batches(self.features, self.runtime.device, dense=dense)
+        batches.keep_on_device()
+        return batches
+
+    @cached_property
+    def split(self) -> Split:
+        return Split.of(self.supervision, self.parameters, self.runtime.seed)
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        """The recipes that suit the rows and the parameters, the likeliest first."""
+        return recipes_for(self.parameters.encoder, self.parameters.encoder_params, self.features)
+
+    def augment(self, hyper: Hyperparameters) -> Augment:
+        return augmentation(self.parameters, hyper, self.supervision.noisy)
+
+
+def augmentation(parameters: Parameters, hyper: Hyperparameters, noisy: bool) -> Augment:
+    """What corrupts a batch. Copies of one row must be corrupted, or they would be equal."""
+    if callable(parameters.augment):
+        return parameters.augment
+    return (hyper.dropout or NOISE_DROPOUT) if noisy else hyper.dropout

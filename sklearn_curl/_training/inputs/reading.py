@@ -1,0 +1,35 @@
+"""The first step of a fit: choosing and fitting the preprocessor, and reading the rows."""
+
+from typing import NamedTuple
+
+from ..._preprocessing.features import Features
+from ..._preprocessing.preprocessor import Preprocessor, Request, text_step_for
+from ..._recipes.registry import input_for, named_by
+from ..._utils.rules import is_auto
+from .parameters import Parameters
+from .supervision import Supervision
+
+
+class Reading(NamedTuple):
+    """``text`` names the text preprocessor that "auto" chose, if it had the choice."""
+
+    text: str | None
+    preprocessor: Preprocessor
+    features: Features
+
+
+def read_with(fitted: Preprocessor, supervision: Supervision) -> Reading:
+    return Reading(None, fitted, fitted.read(fitted.conform(supervision.rows)))
+
+
+def fit_and_read(supervision: Supervision, parameters: Parameters, seed: int) -> Reading:
+    preprocessor, text = parameters.preprocessor, None
+    wanted = input_for(parameters.encoder)
+    if is_auto(preprocessor):
+        preprocessor = named_by(parameters.encoder)[0].default_preprocessor()
+    if is_auto(preprocessor) and not wanted.word_order:
+        text = text_step_for(supervision.rows, parameters.column_kinds)
+    graph = None if supervision.noisy else supervision.graph
+    layout = parameters.encoder_params.get("layout")
+    request = Request(text or preprocessor, seed, wanted, layout, parameters.column_kinds, graph)
+    return Reading(text, *Preprocessor.fit_read(supervision.rows, request))

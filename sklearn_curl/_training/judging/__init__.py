@@ -1,0 +1,1 @@
+"""Judging a network on held-out rows, beside the input."""

@@ -1,0 +1,1 @@
+"""Where a fit runs, and how it outlives its process."""

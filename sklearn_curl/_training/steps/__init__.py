@@ -1,0 +1,1 @@
+"""One step of training: its batch, its loss and its update."""

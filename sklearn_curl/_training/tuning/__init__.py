@@ -1,0 +1,1 @@
+"""Resolving "auto": by rules, and then by short trials."""

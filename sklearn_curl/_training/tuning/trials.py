@@ -1,0 +1,256 @@
+"""Resolving "auto" by short trials, each judged on held-out groups and so without labels."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ..._model.result import Hyperparameters
+from ..._recipes.base import SHARP, Guess, Recipe
+from ..._utils.rules import is_auto
+from ..inputs.data import TrainingData
+from ..judging.judge import Judge
+from ..judging.validation import ValidationResult
+from ..parts import build_network, build_sampler, recipe_for
+from ..schedule import LEAST_BITS
+from ..trainer import Diverged, Trainer
+from .guesses import first_guess
+
+_TEMPERATURES = (0.03, 0.05, 0.08, 0.125, 0.2, 0.32, 0.5, 0.8)
+# The least temperature of a table of terms, below so many rows. Short trials prefer lower ones
+# there, with which the whole run memorises: on 70,000 sentences, 0.05 cost 3 points.
+_COLDEST = {100_000: 0.125, 300_000: 0.08}
+_RATE_FACTORS = (3.0, 10.0, 30.0)
+_TRIAL_COMPONENTS = 128
+_TRIAL_STEPS = 60
+_TRIAL_ROWS = 120_000
+_DEEP_TRIAL_ROWS = 20_000
+# Below this held-out loss, classes must be tiny. The input alone had 0.01 and 0.4 on two sets of
+# products, and 1.9 or more wherever groups shared classes.
+_EASY_BITS = 1.0
+_HOPELESS_BITS = 0.5  # training gained at most 0.3 on a closed-form start
+_SIMPLER_ENCODER_GAIN = 0.05  # a linear encoder is ahead early on, so it must be well ahead
+# The held-out loss is flat around its best temperature, and errs both ways: short trials favour a
+# low one, and rows of one class, being each other's negatives, a high one. So half or twice the
+# temperature must lower the loss by 3 per cent.
+_TEMPERATURE_PENALTY = 0.04
+# A table of terms learns fast, so that short trials hardly favour a low one, and the other bias is
+# left. On banking77, a higher temperature that won by 3.5% cost up to a point of accuracy.
+_SPARSE_WARMING_PENALTY = 0.1
+# Short trials also favour a high rate, so thrice the rate must lower the loss by 2 per cent.
+_RATE_PENALTY = 0.02
+
+
+def guess(data: TrainingData, recipe: Recipe) -> Hyperparameters:
+    graph, text = data.supervision.graph, data.reading.text
+    return first_guess(data.parameters, recipe, data.features, graph, text)
+
+
+def is_tuned(data: TrainingData, hyper: Hyperparameters) -> bool:
+    """Whether the parameters leave anything to held-out groups, and there are enough of those."""
+    parameters = data.parameters
+    tunable = [parameters.temperature, parameters.learning_rate]
+    if not recipe_for(data, hyper).fixes_width:
+        tunable.append(parameters.n_components)
+    return data.split.can_judge and any(map(is_auto, tunable)) and parameters.max_epochs != 0
+
+
+def tune(judge: Judge) -> tuple[Hyperparameters, list[dict[str, Any]]]:
+    """Return the settings for the final training, and a record of the trials."""
+    data, parameters = judge.data, judge.data.parameters
+    hyper = guess(data, data.recipes[0])
+    if is_auto(parameters.max_epochs) and not data.split.can_judge:  # nothing would stop it in time
+        hyper = replace(hyper, max_epochs=hyper.max_epochs // 3 + 1)
+    if not is_tuned(data, hyper):
+        return hyper, []
+    with tqdm(desc="tuning", unit="trial", disable=not data.runtime.verbose) as bar:
+        search = _Search(judge, hyper, bar)
+        return search.run(), search.records
+
+
+class _Search:
+    """Changes one setting at a time, and keeps a change only if it wins by more than noise."""
+
+    def __init__(self, judge: Judge, hyper: Hyperparameters, bar: tqdm) -> None:
+        self.data = data = judge.data
+        self.judge, self.bar = judge, bar
+        self.records: list[dict[str, Any]] = []
+        self.planned, self.features = hyper, data.features
+        graph = data.split.train
+        n_rows = _DEEP_TRIAL_ROWS if recipe_for(data, hyper).is_deep else _TRIAL_ROWS
+        n_groups = max(
+            len(graph) * n_rows // graph.n_anchors, 20, 1 + (data.parameters.n_negatives or 1)
+        )
+        if n_groups < len(graph):
+            graph = graph.split(n_groups, np.random.default_rng(data.runtime.seed))[1]
+        self.graph, self.n_rows = graph, n_rows
+        self.best = self._shortened(hyper)
+
+    @cached_property
+    def validation(self) -> ValidationResult | None:
+        """Of the best settings. The first guess is only tried once it has a rival."""
+        return self._trial(self.best)
+
+    @property
+    def _guess(self) -> Guess:
+        n_rows = self.data.supervision.graph.n_anchors
+        return recipe_for(self.data, self.best).guess(self.features, n_rows)
+
+    def run(self) -> Hyperparameters:
+        parameters = self.data.parameters
+        self._choose_encoder()
+        if is_auto(parameters.learning_rate) and self._guess.tries_rate:
+            self._choose_rate()
+        if is_auto(parameters.temperature) and self._guess.tries_temperature:
+            self._choose_temperature()
+        temperature, rate = self.best.temperature, self.best.learning_rate
+        return self._widened(replace(self.planned, temperature=temperature, learning_rate=rate))
+
+    def _choose_encoder(self) -> None:
+        """Try the other encoders, and their other starts if the first one wins."""
+        data = self.data
+        for recipe in data.recipes:
+            for start in recipe.starts(self.features, data.parameters.encoder_params.get("start")):
+                planned = replace(guess(data, recipe), start=start)
+                if planned == self.planned:
+                    continue
+                trial = self._shortened(planned)
+                if self._lead_of_start(trial) < -_HOPELESS_BITS:
+                    closed_form = self.judge.untrained(trial)
+                    self.records.append(record(replace(trial, max_epochs=0), closed_form))
+                    break
+                if not self._accepts(trial):
+                    break
+                self.planned = planned
+
+    def _lead_of_start(self, hyper: Hyperparameters) -> float:
+        """By how many bits a closed-form start, untrained, beats the best trial. Else NaN."""
+        if hyper.start != "spectral" or self.validation is None:
+            return math.nan
+        return self.validation.loss - self.judge.untrained(hyper).loss
+
+    def _choose_rate(self) -> None:
+        factors = np.array(_RATE_FACTORS)
+        lower, higher = (_rounded(self.best.learning_rate * factors**sign) for sign in (-1, 1))
+        lead = self._lead_of_start(self.best)
+        if lead > -3 * LEAST_BITS:  # training adds nothing to the start, and may spoil it
+            self.best = replace(self.best, learning_rate=lower[1])
+            self.validation = self._trial(self.best)
+        elif lead < 0 or not self._climb("learning_rate", lower):
+            self._climb("learning_rate", higher)
+
+    def _choose_temperature(self) -> None:
+        """Climb towards the temperature at which the held-out loss of the best trial is least.
+
+        That one is always lower than is good for training, so a mild one calls for no trial.
+        """
+        now = self.best.temperature
+        fitting = now if self.validation is None else self.validation.temperature
+        if fitting >= now:
+            self._climb("temperature", [t for t in _TEMPERATURES if t > now])
+        elif fitting <= SHARP:
+            self._climb(
+                "temperature", [t for t in reversed(_TEMPERATURES) if self._coldest <= t < now]
+            )
+
+    @property
+    def _coldest(self) -> float:
+        if self.features.kind != "sparse":
+            return 0.0
+        n_rows = self.data.supervision.graph.n_anchors
+        return next((low for most, low in _COLDEST.items() if n_rows < most), 0.0)
+
+    def _widened(self, hyper: Hyperparameters) -> Hyperparameters:
+        """Sparse rows get all dimensions, and dense ones twice the guess if classes are tiny.
+
+        Rare features tell tiny classes apart, as in record matching, so none is dropped there.
+        """
+        parameters, recipe = self.data.parameters, recipe_for(self.data, hyper)
+        if recipe.is_deep:
+            return hyper
+        is_sparse, most = self.features.kind == "sparse", recipe.max_components(self.features)
+        if is_auto(parameters.n_components) and (is_sparse or self._is_easy(self.validation)):
+            hyper = replace(hyper, n_components=min(2 * hyper.n_components, most))
+        if is_sparse and is_auto(parameters.augment):
+            finds_matches = self._is_easy(self.judge.untrained(hyper))
+            return replace(hyper, dropout=0.0) if finds_matches else hyper
+        return hyper
+
+    @staticmethod
+    def _is_easy(validation: ValidationResult | None) -> bool:
+        return validation is not None and validation.loss < _EASY_BITS
+
+    def _shortened(self, hyper: Hyperparameters) -> Hyperparameters:
+        """The cheap stand-in for a full run: narrower, in smaller batches, for a few steps."""
+        parameters = self.data.parameters
+        if is_auto(parameters.n_components):
+            hyper = replace(hyper, n_components=min(hyper.n_components, _TRIAL_COMPONENTS))
+        if is_auto(parameters.batch_size) and parameters.n_negatives is None:
+            most = max(2048, 2 * (parameters.block_size or 1) + 2)
+            hyper = replace(hyper, batch_size=min(hyper.batch_size, most))
+        n_steps = len(build_sampler(self.data, hyper, self.graph))
+        n_epochs = min(round(_TRIAL_STEPS / n_steps), self.n_rows // self.graph.n_anchors)
+        return replace(hyper, max_epochs=int(np.clip(n_epochs, 1, hyper.max_epochs)))
+
+    def _climb(self, name: str, values: Iterable[Any]) -> bool:
+        """Step through the values while each beats the last. Say if any did."""
+        before = self.best
+        for value in values:
+            if (
+                not self._accepts(replace(self.best, **{name: value}))
+                and self.validation is not None
+            ):
+                break
+        return self.best is not before
+
+    def _accepts(self, hyper: Hyperparameters) -> bool:
+        so_far, validation = self.validation, self._trial(hyper)
+        if validation is None:
+            return False
+        if so_far is not None:
+            noise = max(LEAST_BITS, validation.error_against(so_far) / 2)
+            handicap = _handicap(hyper, self.best, self.features.kind == "sparse")
+            if validation.loss * handicap > so_far.loss - noise:
+                return False
+        self.best, self.validation = hyper, validation
+        return True
+
+    def _trial(self, hyper: Hyperparameters) -> ValidationResult | None:
+        """Train and judge. A run that diverges has no validation."""
+        network, validation = build_network(self.data, hyper), None
+        try:
+            Trainer(self.judge, hyper, network, self.graph).train()
+            validation = self.judge.validate(network, hyper)
+        except Diverged:
+            pass
+        self.records.append(record(replace(hyper, n_components=network.n_components), validation))
+        self.bar.update()
+        return validation
+
+
+def _handicap(new: Hyperparameters, old: Hyperparameters, is_sparse: bool) -> float:
+    """What a trial's loss is multiplied by, for the changes that short trials flatter."""
+    ratio = new.temperature / old.temperature
+    penalty = _SPARSE_WARMING_PENALTY if is_sparse and ratio > 1 else _TEMPERATURE_PENALTY
+    handicap = max(ratio, 1 / ratio) ** penalty
+    if new.encoder != old.encoder:  # their learning rates cannot be compared
+        return handicap * (1 + _SIMPLER_ENCODER_GAIN)
+    return handicap * max(1, new.learning_rate / old.learning_rate) ** _RATE_PENALTY
+
+
+def _rounded(values: np.ndarray) -> list[float]:
+    return [float(f"{value:.1g}") for value in values]
+
+
+def record(hyper: Hyperparameters, validation: ValidationResult | None) -> dict[str, Any]:
+    """A row of ``trials_``, under the names of the embedder's parameters."""
+    names = {"text": "preprocessor", "dropout": "augment"}
+    values = {names.get(name, name): value for name, value in asdict(hyper).items()}
+    loss, score = (
+        (math.nan, math.nan) if validation is None else (validation.loss, validation.score)
+    )
+    return {**values, "loss": loss, "score": score}

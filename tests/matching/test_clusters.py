@@ -1,0 +1,86 @@
+"""Duplicates within one table."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.metrics import adjusted_rand_score
+
+from sklearn_curl import RecordMatcher
+from sklearn_curl._matching.clusters import agglomerate, one_to_one
+from tests.matching.people import EVERYONE, retyped
+
+
+@cache
+def entered(most):
+    """Each person once or more, in random order."""
+    rng = np.random.default_rng(most)
+    ids = rng.permutation(np.repeat(np.arange(250), rng.integers(1, most + 1, 250)))
+    return retyped(EVERYONE.iloc[ids], most), ids
+
+
+@cache
+def fitted(most):
+    return RecordMatcher(random_state=0).fit(entered(most)[0])
+
+
+@pytest.mark.parametrize("most", [2, 3, 6])
+def test_it_finds_the_clusters_with_nothing_known(most):
+    records, ids = entered(most)
+    assert adjusted_rand_score(ids, fitted(most).cluster(records)) > 0.9
+
+
+def test_a_table_with_no_duplicates_has_none():
+    records, _ = entered(1)
+    assert len(set(fitted(1).cluster(records))) >= len(records) - 2
+
+
+def test_known_ids_teach_it_and_may_be_missing():
+    records, ids = entered(6)
+    matcher = RecordMatcher(random_state=0).fit(records, groups=np.where(ids < 12, ids, None))
+    assert adjusted_rand_score(ids, matcher.cluster(records)) > 0.9
+    assert matcher.report_[-1]["recall"] > 0.8
+
+
+def test_ids_last_as_records_arrive():
+    (records, ids), matcher = entered(6), fitted(6)
+    first = 1000 + matcher.cluster(records[:500])
+    known = pd.Series(first, dtype="Int64").reindex(records.index)
+    second = matcher.cluster(records, known=known)
+    assert_array_equal(second[:500], first)
+    assert adjusted_rand_score(ids, second) > 0.88
+    new = np.setdiff1d(second, first)
+    assert_array_equal(new, first.max() + 1 + np.arange(len(new)))
+
+
+def test_copies_join_unless_their_known_ids_differ():
+    copies = EVERYONE.iloc[[0, 0, 0, 1, 1]]
+    assert fitted(2).cluster(copies).tolist() == [0, 0, 0, 1, 1]
+    assert fitted(2).cluster(copies, known=[None, 7, 3, None, None]).tolist() == [7, 7, 3, 8, 8]
+    with pytest.raises(ValueError, match="whole numbers from 0 up"):
+        fitted(2).cluster(copies, known=[-1, 0, 0, 1, 1])
+
+
+def test_one_link_does_not_chain_two_things():
+    within = [(a + start, b + start) for start in (0, 3) for a, b in [(0, 1), (0, 2), (1, 2)]]
+    pairs, start = np.array([*within, (2, 3)]), np.arange(6)
+    clusters = agglomerate(pairs, np.array([0.99] * 6 + [0.9]), start, start < 0, 0.5)
+    assert adjusted_rand_score(clusters, [0, 0, 0, 1, 1, 1]) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_with_all_pairs_it_is_average_linkage(seed):
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    pairs, start = np.column_stack(np.triu_indices(25, 1)), np.arange(25)
+    probabilities = np.random.default_rng(seed).random(len(pairs))
+    expected = fcluster(linkage(1 - probabilities, "average"), 0.45, "distance")
+    found = agglomerate(pairs, probabilities, start, start < 0, 0.55)
+    assert adjusted_rand_score(expected, found) == 1
+
+
+def test_one_to_one_keeps_the_likeliest():
+    pairs = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
+    assert one_to_one(pairs, np.array([0.6, 0.9, 0.8, 0.7])).tolist() == [False, True, False, True]

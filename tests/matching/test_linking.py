@@ -1,0 +1,212 @@
+"""Linking two tables."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from joblib import parallel_config
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import HashingVectorizer
+
+from sklearn_curl import ContrastiveEmbedder, RecordMatcher
+from sklearn_curl._matching import search
+from sklearn_curl._matching.known import NO_PAIRS
+from tests.matching.people import EVERYONE, MATCHES, OURS, THEIRS, f1, people, retyped
+from tests.models.test_files import names_in
+
+
+@cache
+def fitted(n_known=0):
+    return RecordMatcher(random_state=0).fit(OURS, candidates=THEIRS, matches=MATCHES[:n_known])
+
+
+def pairs_of(links):
+    return np.column_stack([links.left, links.right])
+
+
+@pytest.mark.parametrize("n_known", [0, 30, 90])
+def test_it_links_where_half_of_the_records_have_no_partner(n_known):
+    links = fitted(n_known).link(OURS, THEIRS)
+    assert f1(pairs_of(links), MATCHES) > 0.95
+    assert pd.DataFrame(links).columns.tolist() == ["left", "right", "probability"]
+    assert fitted(n_known).link(OURS, THEIRS, threshold=0).probability.sum() == pytest.approx(
+        200, rel=0.1
+    )
+
+
+def test_it_links_tables_that_it_has_not_seen():
+    new = people(300, seed=5)
+    links = fitted().link(retyped(new[:200], 3), retyped(new[100:], 4))
+    assert f1(pairs_of(links), np.c_[100:200, :100]) > 0.9
+
+
+def test_the_report_is_of_held_out_matches():
+    assert np.isnan(fitted().report_[-1]["recall"])
+    assert [entry["name"] for entry in fitted(90).report_] == ["TF-IDF", "matcher"]
+    assert min(fitted(90).report_[-1][key] for key in ("precision", "recall")) > 0.85
+    wrong = np.c_[:60, 300:360]
+    misled = RecordMatcher(random_state=0).fit(OURS, candidates=THEIRS, matches=wrong)
+    assert misled.report_[-1]["recall"] < 0.2
+
+
+def test_a_record_gets_the_same_answer_alone_and_from_score_pairs():
+    rows = pd.concat([OURS[195:205], retyped(EVERYONE[300:305], 7)], ignore_index=True)
+    together, index = fitted().link(rows, THEIRS, threshold=0), fitted().index(THEIRS)
+    for row in range(len(rows)):
+        alone = fitted().link(rows[row : row + 1], index, threshold=0)
+        assert_array_equal(alone.right, together.right[together.left == row])
+        assert_allclose(alone.probability, together.probability[together.left == row], atol=1e-6)
+    scores = fitted().score_pairs(rows, THEIRS, np.vstack([pairs_of(together), [[0, 399]]]))
+    assert_allclose(scores, [*together.probability, 0], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda t: t.set_axis(list("abcde"), axis=1).iloc[:, ::-1],
+        lambda t: t.assign(name=t["first"].fillna("") + " " + t["last"].fillna("")).iloc[:, 2:],
+        lambda t: t.assign(
+            first=t["last"].where(t.index % 3 == 0, t["first"]),
+            last=t["first"].where(t.index % 3 == 0, t["last"]),
+        ),
+        lambda t: t.fillna("").agg(", ".join, axis=1).tolist(),
+        lambda t: pl.read_csv(t.to_csv(index=False).encode()),
+    ],
+    ids=["renamed", "joined", "swapped", "strings", "polars"],
+)
+def test_the_other_table_may_have_other_columns(change):
+    theirs = change(THEIRS)
+    links = RecordMatcher(random_state=0).fit(OURS, candidates=theirs).link(OURS, theirs)
+    assert f1(pairs_of(links), MATCHES) > 0.92
+
+
+def test_columns_are_found_by_name_and_a_missing_one_is_named():
+    shuffled = OURS.iloc[:, ::-1].assign(note="new")
+    assert_array_equal(*(fitted().link(X, THEIRS).right for X in (OURS, shuffled)))
+    with pytest.raises(ValueError, match="X lacks the column 'city'"):
+        fitted().link(OURS.drop(columns="city"), THEIRS)
+
+
+def test_an_ignored_column_does_not_count():
+    embedder, ours = ContrastiveEmbedder(column_kinds={"id": "ignore"}), OURS.assign(id=OURS.index)
+    matcher = RecordMatcher(embedder, random_state=0).fit(ours, candidates=THEIRS)
+    assert_allclose(matcher.link(ours, THEIRS).probability, fitted().link(OURS, THEIRS).probability)
+
+
+def test_a_thing_that_was_entered_three_times_is_linked_three_times():
+    person = EVERYONE[250:251]
+    entries = [person, person, person.assign(street=person.street.str[1:])]
+    theirs = pd.concat([*entries, THEIRS[100:]], ignore_index=True)
+    assert sorted(fitted().link(person, theirs).right) == [0, 1, 2]
+    assert fitted().link(pd.concat([person] * 2), theirs, one_to_one=True).right.tolist() == [0, 1]
+
+
+def test_nearly_empty_records_match_nothing():
+    bare = pd.DataFrame({"city": [EVERYONE.city[0], None]}).reindex(columns=OURS.columns)
+    assert not len(fitted().link(bare, pd.concat([bare, THEIRS])).left)
+    assert len(set(fitted().cluster(pd.concat([bare, bare])))) == 4
+
+
+def test_empty_input_gives_an_empty_result():
+    for ours, theirs in [(OURS[:0], THEIRS), (OURS, THEIRS[:0]), ([], fitted().index(THEIRS[:0]))]:
+        assert pd.DataFrame(fitted().link(ours, theirs)).shape == (0, 3)
+    assert fitted().cluster(OURS[:0]).shape == fitted().score_pairs(OURS, THEIRS, []).shape == (0,)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 5, 20])
+def test_a_handful_of_records(n_rows):
+    ours, theirs = EVERYONE[:n_rows], EVERYONE[:n_rows].assign(first=lambda t: t["first"].str[1:])
+    links = RecordMatcher().fit(ours, candidates=theirs).link(ours, theirs)
+    assert_array_equal(pairs_of(links), np.c_[:n_rows, :n_rows])
+
+
+def test_a_pair_that_is_marked_both_ways_is_left_out():
+    given = {"matches": MATCHES[:31], "non_matches": MATCHES[30:31]}
+    with pytest.warns(UserWarning, match=r"\(230, 30\) is marked both"):
+        matcher = clone(fitted()).fit(OURS, candidates=THEIRS, **given)
+    assert_allclose(*(m.link(OURS, THEIRS).probability for m in (matcher, fitted(30))))
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"matches": [[0, 400]]}, "right row 400, but that table has 400 rows"),
+        ({"matches": [0, 1]}, "shape"),
+        ({"non_matches": [["a", "b"]]}, "integer row numbers"),
+        ({"groups": np.arange(400)}, "groups has the clusters within X"),
+        ({"candidates": np.eye(3)}, "DataFrame or a list of strings"),
+        ({"candidates": THEIRS[:0]}, "candidates has no rows"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(given, words):
+    matcher = RecordMatcher()
+    with pytest.raises((TypeError, ValueError), match=words):
+        matcher.fit(OURS, **{"candidates": THEIRS} | given)
+    with pytest.raises(NotFittedError):
+        matcher.link(OURS, THEIRS)
+
+
+def test_the_embedder_is_kept_where_only_it_can_find_the_matches():
+    words = np.random.default_rng(0).integers(60, size=(500, 5))
+    ours, theirs = (
+        [
+            " ".join(f"{side}{w:02}{side}"[:: (-1) ** len(side)] for w in row)
+            for row in words + shift
+        ]
+        for side, shift in (("a", 0), ("zz", 100))
+    )
+    matcher = RecordMatcher(random_state=0).fit(ours, candidates=theirs, matches=np.c_[:400, :400])
+    loaded = pickle.loads(pickle.dumps(matcher))
+    assert f1(pairs_of(loaded.link(ours[400:], theirs[400:])), np.c_[:100, :100]) > 0.7
+    assert matcher.report_[0]["recall"] < 0.3
+
+
+def test_a_pretrained_transformer_is_a_further_view():
+    matcher = RecordMatcher(pretrained=HashingVectorizer(n_features=512), random_state=0)
+    index = pickle.loads(pickle.dumps(matcher.fit(OURS, candidates=THEIRS).index(THEIRS)))
+    assert f1(pairs_of(matcher.link(OURS, index)), MATCHES) > 0.95
+
+
+def test_the_exact_search_is_brute_force():
+    left, right = (fitted()._records(X, side, "") for side, X in enumerate((OURS, THEIRS)))
+    pairs, probabilities = fitted()._model.judge(
+        left, right, np.arange(400), NO_PAIRS, fitted()._work
+    )
+    cosines = (left.terms @ right.terms.T).toarray()
+    assert_allclose(cosines[*pairs.T].reshape(400, 12), -np.sort(-cosines)[:, :12], atol=1e-6)
+    assert len(probabilities) == len(pairs)
+
+
+def test_an_approximate_index_saves_as_plain_arrays_and_outlives_a_refit(monkeypatch):
+    exact = fitted().link(OURS, THEIRS)
+    monkeypatch.setattr(search, "MOST_EXACT", 10)
+    saved = pickle.dumps((fitted(), fitted().index(THEIRS)))
+    ours = {name for name in names_in(saved) if not name.startswith("numpy")}
+    assert ours == {"sklearn_curl.RecordMatcher", "sklearn_curl.RecordIndex"}
+    matcher, index = pickle.loads(saved)
+    assert f1(pairs_of(matcher.link(OURS, index)), pairs_of(exact)) > 0.99
+    assert index._records.graph is not None
+    assert matcher.link(THEIRS[:1], index).right.tolist() == [0]
+    matcher.fit(OURS[100:], candidates=THEIRS[:300])
+    assert f1(pairs_of(matcher.link(OURS, index)), MATCHES) > 0.93
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Sending large graph")
+def test_threads_and_a_dask_cluster_give_the_same_links(monkeypatch, capsys):
+    from distributed import Client
+
+    expected = fitted().link(OURS, THEIRS)
+    monkeypatch.setattr("sklearn_curl._matching.neighbours._CHUNK_ROWS", 150)
+    monkeypatch.setattr(search, "MOST_EXACT", 10)
+    matcher = pickle.loads(pickle.dumps(fitted())).set_params(n_jobs=2, verbose=1)
+    in_threads = matcher.link(OURS, THEIRS)
+    assert "records" in capsys.readouterr().err
+    assert f1(pairs_of(in_threads), pairs_of(expected)) > 0.99
+    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None), parallel_config("dask"):
+        assert_allclose(matcher.link(OURS, THEIRS).probability, in_threads.probability)

@@ -1,0 +1,148 @@
+"""Messages as people send them: with markup, signatures, headers and quotes, on any keyboard."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from benchmarks.dressing import dress
+from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, SimilarPairs
+from sklearn_curl._data.rows import as_objects
+from sklearn_curl._preprocessing.cleaning import Cleaner
+from sklearn_curl._preprocessing.markup import without_markup
+from sklearn_curl._preprocessing.text import Subwords
+from sklearn_curl._preprocessing.tokens import tokenize
+from sklearn_curl.datasets import load_docstrings
+from tests.matching.people import EVERYONE, retyped
+
+
+@pytest.mark.parametrize(
+    ("typed", "seen"),
+    [
+        ("<div>Hi<br>there &amp; <b>bo</b>ld</div>", "Hi\nthere & bold"),
+        ("<html><style>p {margin:0}</style><p class=x>a<o:p>&nbsp;</o:p></p><!-- b -->", "a"),
+        (
+            "<p>a List<int> for <ann@x.example>, if a < b</p>",
+            "a List<int> for <ann@x.example>, if a < b",
+        ),
+        ("<p>a<![if !mso]>b<![x]></p> <c", "ab\n<c"),
+        ("it&#39;s at ?a=1&copy=2", "it's at ?a=1&copy=2"),
+        *((text, text) for text in ["a < b and c > d", "List<int> or Map<a, b>", "x<y", "R&D"]),
+    ],
+)
+def test_markup_is_not_text(typed, seen):
+    assert without_markup(typed) == seen
+
+
+@cache
+def threads():
+    docs = load_docstrings()
+    rows = pd.DataFrame({"text": docs.data, "thread": docs.groups, "queue": docs.target})
+    rows = rows[rows.groupby("thread").text.transform("size") >= 3].groupby("thread").head(4)
+    return rows[rows.thread % 2 == 0].reset_index(drop=True)
+
+
+def by_two_senders(rows):
+    return dress(rows.text, 2 * rows.thread + rows.groupby("thread").cumcount() % 2)
+
+
+DRESSES = {
+    "mail": lambda rows: dress(rows.text, rows.thread),
+    "two senders": by_two_senders,
+    "ticket": lambda rows: "[#" + (7 * rows.thread + 10_000).astype(str) + "] " + rows.text,
+    "quote": lambda rows: rows.text + ("\n> " + rows.groupby("thread").text.shift()).fillna(""),
+}
+
+
+def cleaner_of(texts, groups):
+    pairs = SimilarPairs.from_groups(list(texts), groups)
+    return Cleaner.fit(pairs._rows, pairs._graph)
+
+
+@pytest.mark.parametrize("kind", DRESSES)
+def test_what_threads_repeat_is_taken_from_the_messages_of_new_threads(kind):
+    rows = threads().assign(sent=DRESSES[kind])
+    old, new = rows[rows.thread % 5 > 0], rows[rows.thread % 5 == 0]
+    cleaned = cleaner_of(old.sent, old.thread).clean(as_objects(new.sent))
+    assert np.mean([a.split() == b.split() for a, b in zip(cleaned, new.text, strict=True)]) > 0.85
+
+
+@pytest.mark.parametrize("separator", [" ", "\n"])
+def test_prose_and_records_have_no_boilerplate(separator):
+    assert cleaner_of(threads().text, threads().thread).boilerplate is None
+    ids = np.arange(600) // 3
+    records = retyped(EVERYONE.iloc[ids], 0).fillna("").agg(separator.join, axis=1)
+    assert cleaner_of(records, ids).boilerplate is None
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_signed_message_is_embedded_like_a_bare_one(as_table):
+    def rows(texts):
+        return (
+            pd.DataFrame({"body": texts, "size": np.arange(len(texts)) % 3}) if as_table else texts
+        )
+
+    embedder = ContrastiveEmbedder(16, max_epochs=1, validation_fraction=0, random_state=0)
+    embedder.fit(rows(DRESSES["mail"](threads())), groups=threads().thread)
+    embed, texts = pickle.loads(pickle.dumps(embedder)).transform, list(threads().text[:20])
+    cosines = np.sum(embed(rows(dress(texts, range(9000, 9020)))) * embed(rows(texts)), axis=1)
+    assert np.median(cosines) > 0.99
+
+
+def test_the_classifier_can_still_use_a_subject_that_threads_repeat():
+    rows = threads()
+    y = np.array(["refund", "outage", "invoice"])[rows.thread % 3]
+    texts = np.array(
+        [f"Subject: {a}\n{b}" for a, b in zip(y, DRESSES["mail"](rows), strict=True)], object
+    )
+    embedder = ContrastiveEmbedder(16, max_epochs=1, validation_fraction=0)
+    few, old = np.where(rows.index % 12 == 0, y, None), rows.thread % 5 > 0
+    clf = FewShotClassifier(embedder, random_state=0).fit(
+        texts[old], few[old], groups=rows.thread[old]
+    )
+    assert "whole text" in [entry["name"] for entry in clf.report_]
+    assert clf.score(texts[~old], y[~old]) > 0.9
+
+
+def words_of(text):
+    tokens = tokenize(as_objects([text]))
+    return [tokens.words[i] for i in tokens.ids]
+
+
+@pytest.mark.parametrize(
+    "couple",
+    [
+        ("Işık Yıldız İzmir", "ISIK YILDIZ izmir"),  # noqa: RUF001
+        ("Michał Łoś", "michal los"),
+        ("Søren Ærø Åby", "soren aero aby"),
+        ("Đặng Thị Hồng", "dang thi hong"),
+        (
+            "\u0639\u0644\u06cc \u06a9\u0631\u06cc\u0645",
+            "\u0639\u064e\u0644\u064a \u0643\u0640\u0631\u064a\u0645",
+        ),
+        ("\u0623\u062d\u0645\u062f", "\u0627\u062d\u0645\u062f"),
+        ("\u06f4\u06f8 \u0664\u0668 \u096a\u096e \u0e54\u0e58", "48 48 48 48"),
+        ("Kindle™ 10³", "kindle tm 10 3"),
+    ],
+)
+def test_every_keyboard_gives_the_same_words(couple):
+    assert words_of(couple[0]) == words_of(couple[1])
+
+
+@pytest.mark.parametrize("typed", ["06 12 34 56 78", "(061) 234-5678", "06.12.34.56.78"])
+def test_digits_in_groups_are_also_one_number(typed):
+    assert words_of("0612345678")[0] in words_of(f"call {typed} today")
+    assert "12345678" not in words_of("1234.5678 or 1234\n5678")
+
+
+@pytest.mark.parametrize("bits", [4, 32])
+def test_many_texts_at_once_are_embedded_as_each_is_alone(bits):
+    texts = list(threads().text[:300])
+    assert Subwords.fit_read(as_objects(texts))[0].read(as_objects(texts)).factors is not None
+    embedder = ContrastiveEmbedder(16, max_epochs=0, validation_fraction=0, weight_bits=bits)
+    embedder.fit(texts[100:], groups=np.arange(200) // 2)
+    alone = [embedder.transform([text])[0] for text in texts]
+    assert_allclose(embedder.transform(texts), alone, atol=1e-5)
