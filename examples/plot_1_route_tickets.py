@@ -48,17 +48,17 @@ for _ in range(2):
 
 # %%
 # Those rows are the hard ones. To know the accuracy on real traffic, label some at random too.
-# One of them gets a wrong label here, and ``held_out_`` shows it among the most doubtful.
+# A few get a wrong label here. ``held_out_`` shows which labels to look at again.
 
 rows = old.sample(150, random_state=0).index
 old.loc[rows, "queue"] = old.truth[rows]
-old.loc[rows[0], "queue"] = min(set(names) - {old.truth[rows[0]]})
+old.loc[rows[:8], "queue"] = old.truth[rows[-8:]].to_numpy()
 fit_and_score()
 
 held = clf.held_out_
 own = held.probabilities[np.arange(len(held.rows)), np.searchsorted(clf.classes_, held.labels)]
-print(old.iloc[held.rows[np.argsort(own)[:5]]][["queue", "truth"]])
-old.loc[rows[0], "queue"] = old.truth[rows[0]]
+print(old.iloc[held.rows[np.argsort(own)[:10]]][["queue", "truth"]])
+old.loc[rows, "queue"] = old.truth[rows]
 fit_and_score()
 
 # %%

@@ -29,13 +29,14 @@ def make_records():
     words = [rng.choice(list(choices)) for choices in SYNONYMS]
     other_words = [choices[word] for choices, word in zip(SYNONYMS, words, strict=True)]
     brand, price = rng.choice(BRANDS), rng.lognormal(4, 1)
+    series = f"{rng.choice(list('KMRTX'))}{rng.integers(10, 100)}"
     return [
         {
-            "title": " ".join([*title, *rng.choice(FILLER, 2, replace=False)]),
+            "title": " ".join([*title, series * (rng.random() < 0.9), rng.choice(FILLER)]),
             "brand": brand if rng.random() < 0.9 else None,
             "price": round(price * rng.uniform(0.9, 1.1), 2) if rng.random() < 0.8 else np.nan,
         }
-        for title in (words, np.where(rng.random(4) < 0.5, words, other_words))
+        for title in (words, np.where(rng.random(4) < 0.7, words, other_words))
     ]
 
 

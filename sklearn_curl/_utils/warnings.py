@@ -1,5 +1,6 @@
 """The package's warnings."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,10 +22,18 @@ class NothingLearnedWarning(UserWarning):
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
+def at_the_call() -> int:
+    """The ``stacklevel`` that makes the caller's warning point to the user's own line."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("sklearn_curl."):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 def warn_of_input(message: str) -> None:
     """Warn of how some data is read, unless `collecting` takes the message."""
     if (messages := _collected.get()) is None:
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=at_the_call())
     elif message not in messages:
         messages.append(message)
 

@@ -7,6 +7,7 @@
 
 import importlib.util
 import pickle
+import sys
 
 import numpy as np
 
@@ -43,6 +44,7 @@ def main():
         )
         n_served += 1
 
+    assert "tqdm" not in sys.modules  # only the index needs it
     check_index(FOLDER / "format-3/index.pickle")
     embedder = pickle.loads((FOLDER / "format-1/text.pickle").read_bytes())
     Z = embedder.set_params(device="auto").transform(100 * rows["text"])  # enough for threads

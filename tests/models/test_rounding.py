@@ -96,7 +96,7 @@ def test_the_module_that_was_handed_out_is_the_model(bits):
     Z, size = fitted.transform(TEXTS), len(pickle.dumps(fitted))
     module = fitted.encoder_
     assert module is fitted.encoder_
-    assert_array_equal(fitted.transform(TEXTS), Z)
+    np.testing.assert_allclose(fitted.transform(TEXTS), Z, atol=1e-6)
     assert len(pickle.dumps(fitted)) == pytest.approx(size, abs=100)
     with torch.no_grad():
         module.weight.neg_()

@@ -155,7 +155,7 @@ except ImportError as error:
 
 @pytest.mark.slow
 def test_saved_models_predict_where_there_is_no_torch():
-    printed = run_python("from tests.models.serve import main; main()", {"torch", "skorch", "tqdm"})
+    printed = run_python("from tests.models.serve import main; main()", {"torch", "skorch"})
     assert int(printed.split()[0]) >= 17
 
 

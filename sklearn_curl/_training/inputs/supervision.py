@@ -11,7 +11,7 @@ from ..._data.graph import Edges, Groups, SimilarityGraph
 from ..._data.pairs import SimilarPairs, as_pairs
 from ..._data.rows import Rows, as_rows, describe, is_frame, kind_of, spread_sample, squared_norms
 from ..._preprocessing.numbers import check_numbers
-from ..._utils.warnings import NoSimilarityWarning
+from ..._utils.warnings import NoSimilarityWarning, at_the_call
 
 _HOW_TO_PASS = """Pass groups= or pairs= to {method}. In a Pipeline whose step is named "{step}":
     metadata routing off:  {method}(X, y, {step}__groups=ids)  or  {step}__pairs=SimilarPairs(...)
@@ -82,7 +82,7 @@ def warn_if_guessed(similarity: str, supervision: Supervision, method: str) -> N
             f"which teaches little. {how_to_pass(method)}\n"
             "Set similarity='noise' if this is what you want.",
             NoSimilarityWarning,
-            stacklevel=4,
+            stacklevel=at_the_call(),
         )
 
 
@@ -95,7 +95,7 @@ def warn_if_marks(y: Any, supervision: Supervision) -> None:
         warnings.warn(
             "y has a 0 or 1 for each pair, but it is not read: every pair is trained on as "
             "similar. If y says which pairs match, use SimilarPairs(left, right, match=y).",
-            stacklevel=4,
+            stacklevel=at_the_call(),
         )
 
 
@@ -143,7 +143,7 @@ def check_like_pairs(X: Rows, rows: Rows) -> None:
             warnings.warn(
                 f"X and the pairs differ in scale: a typical row has length {size:.3g} in X and "
                 f"{other_size:.3g} in the pairs. {_EARLIER_STEPS}",
-                stacklevel=4,
+                stacklevel=at_the_call(),
             )
 
 
