@@ -21,7 +21,7 @@ from .threads import CONTEXTS
 
 _MOST_JUDGED = 4000  # labels; more would not change the weights
 _MOST_SCORES = 2**23  # of a scorer, for all judged rows and classes
-_TEACHER_SHARPNESS = 2.0  # times its log odds
+_TEACHER_SHARPNESS = 2.0  # times its log odds; sharper changed nothing
 
 
 @dataclass

@@ -20,6 +20,7 @@ _RIDGE = 3.0  # pulls the weights towards a multiple of the prior; from 3 to 10 
 # labels a class.
 _RIDGE_BESIDE_STUDENT = 100.0
 _RIDGE_IN_CONTEXT = 30.0  # there, the labels must be free to say which window counts
+_CLEAR_LEAD, _LEAST_LEAD = 1.5, 6  # in standard errors by McNemar's test, and in rows
 _SCALE_RIDGE = 0.05  # keeps that multiple finite when every label is predicted correctly
 _INTERCEPT_RIDGE = 2.0  # so an intercept of 1 takes two labels that call for it
 _MULTILABEL_INTERCEPT_RIDGE = 0.1  # there, the intercept alone says how rare a class is
@@ -76,7 +77,8 @@ class Evidence:
         judged, spreads = _standardized(scores[:, :, takes_part], self.task)
         Y, prior = Y[:, takes_part], _prior(scorers)
         if not self.task.is_multilabel:
-            prior = _earned(prior, judged, Y)
+            is_right = judged.argmax(axis=2) == Y.argmax(axis=1)
+            prior = _earned(_for_the_best(prior, scorers, is_right), is_right, Y.shape[1])
         intercepts = np.zeros(len(takes_part))
         ridge = _ridge(scorers)
         weights, intercepts[takes_part] = fit_weights(judged, Y, prior, ridge, self.task)
@@ -155,13 +157,25 @@ def _standardized(scores: np.ndarray, task: Task) -> tuple[np.ndarray, np.ndarra
     return np.ascontiguousarray(scores / spreads[:, None, None], np.float32), spreads
 
 
-def _earned(prior: np.ndarray, scores: np.ndarray, Y: np.ndarray) -> np.ndarray:
+def _for_the_best(prior: np.ndarray, scorers: Sequence[Scorer], is_right: np.ndarray) -> np.ndarray:
+    """A scorer that clearly beats the students gets their prior. They cannot learn everything."""
+    is_student, accuracies = np.array([s.is_taught for s in scorers]), is_right.mean(axis=1)
+    best, student = accuracies.argmax(), np.argmax(accuracies + is_student)
+    leads = is_right[best].astype(int) - is_right[student]
+    noise = max(_LEAST_LEAD, _CLEAR_LEAD * np.sqrt(np.abs(leads).sum()))
+    if not is_student.any() or leads.sum() <= noise:
+        return prior
+    moved = np.where(is_student, 0, prior)
+    moved[best] += prior[is_student].sum()
+    return moved
+
+
+def _earned(prior: np.ndarray, is_right: np.ndarray, n_classes: int) -> np.ndarray:
     """Shrink the prior of a scorer that is nearer to chance than the others.
 
     Where the labels are all predicted correctly, the log loss would leave it as it is.
     """
-    accuracies = np.mean(scores.argmax(axis=2) == Y.argmax(axis=1), axis=1)
-    earned = prior * (accuracies - 1 / Y.shape[1]).clip(min=0.01) ** 2
+    earned = prior * (is_right.mean(axis=1) - 1 / n_classes).clip(min=0.01) ** 2
     return earned / earned.sum()
 
 

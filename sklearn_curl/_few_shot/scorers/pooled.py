@@ -7,7 +7,7 @@ from ..heads import Pooled
 from ..threads import WINDOWS
 from .base import Lesson, Scorer
 
-# The share of a scorer's prior that each of its windows gets
+# The share of a scorer's prior that each of its windows gets. Dense sources have their own.
 _SHARES = {"input": 0.3, "head of groups": 1.0, "student": 0.3, "descriptions, pretrained": 0.5}
 
 

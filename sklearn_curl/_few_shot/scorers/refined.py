@@ -14,9 +14,9 @@ from ..sources import LEARNED
 from .base import Lesson, Scorer, Setting
 from .means import ClassMeans, by_cosine
 
-_TEMPERATURE = 0.04  # of the assignment by cosine; 0.03 to 0.05 did about as well
+_TEMPERATURE = 0.06  # of the assignment by cosine; 0.04 to 0.07 did about as well
 # One round suits groups that follow the classes loosely, and more suit those that follow them well.
-_ROUNDS = {"refined once": 1, "refined": 4}
+_ROUNDS = {"refined once": 1, "refined": 7}
 
 
 @dataclass
@@ -64,6 +64,6 @@ def refined_sums(labelled: np.ndarray, groups: np.ndarray) -> Iterator[np.ndarra
         means, sums = unit_length(sums).T / np.float32(_TEMPERATURE), labelled.copy()
         for chunk in row_chunks(len(groups), len(labelled)):
             shares = groups[chunk] @ means
-            np.exp(shares, out=shares)  # at most e**25, which float32 holds
+            np.exp(shares, out=shares)  # at most e**17, which float32 holds
             sums += shares.T @ (groups[chunk] / shares.sum(axis=1, keepdims=True))
         yield sums
