@@ -1,6 +1,6 @@
 """A table of records as plain strings, and which columns of two tables hold the same thing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -66,6 +66,8 @@ def _texts(X: Any, name: str) -> list[str]:
     if not isinstance(X, str) and hasattr(X, "__len__") and not len(X):
         return []
     rows = as_rows(X, name)
+    if isinstance(rows, np.ndarray) and isinstance(rows[0], Mapping):
+        raise TypeError(f"{name} is a list of dicts. Give pd.DataFrame({name}).")
     if kind_of(rows) != "text" and not (rows.ndim == 1 and is_missing(rows).all()):
         raise TypeError(
             f"{name} must be a DataFrame or a list of strings, but it holds {describe(rows)}."

@@ -1,8 +1,9 @@
 """RecordMatcher: the scikit-learn contract."""
 
 import os
+import warnings
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +36,7 @@ _RULES = {
     "embedder": [rules.NONE, rules.instance("a ContrastiveEmbedder", ContrastiveEmbedder)],
     "pretrained": PRETRAINED_RULE,
     "n_candidates": [rules.AUTO, rules.integer(2)],
+    "n_jobs": [rules.NONE, rules.instance("an integer", Integral)],
     "memory": rules.MEMORY,
     "random_state": rules.RANDOM_STATE,
     "verbose": rules.VERBOSE,
@@ -135,7 +137,7 @@ class RecordMatcher(LastingEstimator):
         X : DataFrame or list of str
             The records.
         y : None
-            Ignored. Give known cluster ids as ``groups``.
+            Not used. Give known cluster ids as ``groups``.
         candidates : DataFrame, list of str or RecordIndex, default=None
             A second table, whose columns may differ. Without it, the pairs are within ``X``.
         matches : array-like of int, of shape (n_matches, 2), default=None
@@ -152,6 +154,8 @@ class RecordMatcher(LastingEstimator):
         """
         for name, allowed in _RULES.items():
             rules.check(name, getattr(self, name), allowed)
+        if y is not None:
+            warnings.warn("y is not used. Give known cluster ids as groups=.", stacklevel=2)
         seed = seed_of(self.random_state, self.memory)
         embedder = self._embedder(seed)
         ours = theirs = Table.of(X, "X", LATEST_READER, ignored_by(embedder))

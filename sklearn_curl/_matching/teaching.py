@@ -25,7 +25,7 @@ _MANY_GIVEN = 300  # non-matches
 _LEAST_SHARED = 0.55  # of their candidates, from which two records are not presumed to differ
 _KNOWN_WEIGHT = 3.0  # against a guessed match
 _PRESUMED_WEIGHT = 0.2  # of a neighbour that is taken for a non-match, beside many given ones
-_LEAST_MATCHES = 8  # to learn from
+_LEAST_MATCHES = 25  # to learn from; with fewer, a threshold on the cosine does better
 _LEAST_COSINE, _LEAST_GAP = 0.35, 0.12  # of a first guess, so that a table with no match gives none
 _LEAST_COSINE_WITHIN = 0.5  # One source's records are more alike than two sources'.
 _SEVERAL = 0.4  # the share of sure records with more than one partner, from which rivals mislead
@@ -148,6 +148,8 @@ class Examples:
 def teach(pool: Pool, known: Known, seed: int) -> Examples:
     """Give the examples to train on, after some rounds of guessing."""
     is_match, is_other = known.labels(pool.neighbours.pairs)
+    if not len(is_match):  # no two records have anything in common
+        return Examples(pool, is_match, np.zeros(0), 0.0)
     is_open = ~is_other & pool.is_found
     if not pool.has_several:
         is_open &= ~pool.any_of_record(is_match)

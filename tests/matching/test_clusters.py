@@ -84,3 +84,21 @@ def test_with_all_pairs_it_is_average_linkage(seed):
 def test_one_to_one_keeps_the_likeliest():
     pairs = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
     assert one_to_one(pairs, np.array([0.6, 0.9, 0.8, 0.7])).tolist() == [False, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("records", "ids"),
+    [
+        (["a b c"], [0]),
+        (3 * ["ann lee"], [0, 0, 0]),
+        (["aaa", "bbb"], [0, 1]),
+        ([None, "", "ann"], [0, 1, 2]),
+    ],
+)
+def test_records_that_have_no_candidates(records, ids):
+    assert RecordMatcher().fit(records).cluster(records).tolist() == ids
+
+
+def test_ids_as_y_are_not_ignored_in_silence():
+    with pytest.warns(UserWarning, match="as groups="):
+        RecordMatcher().fit(["a", "b"], [0, 0])
