@@ -69,7 +69,7 @@ def one_record(folder, n_records):
     records, ids = grown(folder, n_records)
     matcher = RecordMatcher(random_state=0).fit(records[:5000])
     index, queries = matcher.index(records), [records[row : row + 1] for row in range(0, 100, 5)]
-    embedder = ContrastiveEmbedder(keep_input=0, random_state=0)
+    embedder = ContrastiveEmbedder(random_state=0)
     Z = embedder.fit(records[:5000], groups=ids[:5000]).transform(records)
     return {
         "seconds": np.median([timed(matcher.link, query, index)[1] for query in queries]),

@@ -17,11 +17,12 @@ from .model import MatchingModel, Rivals, view_of
 from .neighbours import Neighbours, Work
 from .records import Reader, Records
 from .report import Entry, cross_validate
-from .search import make_searchable
+from .search import make_searchable, nearest
 from .teaching import MUTUAL, Pool, teach
 
 LEARNED = "learned"
 _MOST_WHOLE, _SAMPLE = 20_000, 3000  # left records that are all searched, and those of more
+_SAMPLE_OF_ONE_TABLE = 1000
 _LEAST_FOR_EMBEDDER = 100  # known matches
 _LEAST_GAIN = 0.03  # of the held-out log loss, for which the embedder is kept
 _N_NETWORKS = 3
@@ -97,8 +98,11 @@ class Fitting:
         is_whole = len(rows) <= _MOST_WHOLE
         more = np.vstack([NO_PAIRS, known.matches, known.non_matches])
         if not is_whole:
-            told = rng.permutation(np.unique(more[:, 0]))[: _SAMPLE // 2]
-            rows = np.union1d(rng.choice(rows, _SAMPLE, replace=False), told)
+            n_rows = _SAMPLE_OF_ONE_TABLE if left is self.right else _SAMPLE
+            told = rng.permutation(np.unique(more[:, 0]))[: n_rows // 2]
+            rows = np.union1d(rng.choice(rows, n_rows, replace=False), told)
+        if not is_whole and left is self.right:  # with their neighbours, so that clusters show
+            rows = np.union1d(rows, nearest(left, left, rows, self.n_candidates)[:, 1])
         found = self.work.neighbours(left, self.right, rows, self.n_candidates, more)
         reverse = margins(found.cosines, found.rivals(len(self.right))[found.pairs[:, 1]])
         return Pool(found, reverse, is_whole, left is self.right)

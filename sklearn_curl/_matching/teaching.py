@@ -98,7 +98,7 @@ class Pool:
     def overlap(self) -> np.ndarray:
         """The share of their candidates that the records of each pair have in common, if known."""
         pairs = self.neighbours.pairs
-        if not (self.is_one_table and self.is_whole):
+        if not self.is_one_table:
             return np.zeros(len(pairs))
         ends, shape = tuple(pairs[self.is_found].T), (pairs.max() + 1,) * 2
         graph = sparse.csr_array((np.ones(self.is_found.sum(), np.float32), ends), shape)
@@ -179,7 +179,7 @@ def _guess(pool: Pool, probabilities: np.ndarray) -> np.ndarray:
     pairs = pool.neighbours.pairs
     if not pool.has_several:
         return (probabilities > 0.5) & (probabilities == pool.most_of_record(probabilities))
-    if not (pool.is_whole and pool.is_one_table):
+    if not pool.is_one_table:
         return probabilities > 0.5
     # Clusters add the matches that only a third record shows.
     start = np.arange(pairs.max() + 1)
@@ -199,6 +199,9 @@ def _examples(
     if pool.has_several:  # The neighbours of records with no partner are non-matches too.
         is_presumed &= pool.overlap < _LEAST_SHARED
         weights = np.where(positive, 1, (1 + odds) * (is_presumed | is_other))
+        if pool.is_one_table:  # The overlap is known only where all neighbours were searched too.
+            is_unsearched = pool.is_found & ~np.isin(pool.neighbours.pairs[:, 1], pool.owners)
+            weights = weights * (~pool.any_of_record(is_unsearched) | is_match | is_other)
     else:
         is_presumed &= pool.neighbours.ranks < _HARDEST
         weights = np.where(positive | is_other, 1, presumed * is_presumed)

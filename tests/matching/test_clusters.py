@@ -102,3 +102,12 @@ def test_records_that_have_no_candidates(records, ids):
 def test_ids_as_y_are_not_ignored_in_silence():
     with pytest.warns(UserWarning, match="as groups="):
         RecordMatcher().fit(["a", "b"], [0, 0])
+
+
+def test_a_large_table_teaches_it_from_a_sample(monkeypatch):
+    monkeypatch.setattr("sklearn_curl._matching.fitting._MOST_WHOLE", 10)
+    monkeypatch.setattr("sklearn_curl._matching.fitting._SAMPLE_OF_ONE_TABLE", 100)
+    records, ids = entered(6)
+    assert (
+        adjusted_rand_score(ids, RecordMatcher(random_state=0).fit(records).cluster(records)) > 0.9
+    )
