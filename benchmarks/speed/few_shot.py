@@ -1,4 +1,4 @@
-"""What the few-shot classifier costs to fit and to serve, on sgd's intents."""
+"""What the few-shot classifier costs to fit and to serve, on sgd's domains."""
 
 import pickle
 import tempfile
@@ -96,7 +96,7 @@ def main(argv=None):
     arguments = parser(__doc__)
     arguments.add_argument("--costs", nargs="+", choices=COSTS, default=list(COSTS))
     args = arguments.parse_args(argv)
-    task, results = load(data_folder(args), "sgd intent"), Results(args, "few_shot")
+    task, results = load(data_folder(args), "sgd domain"), Results(args, "few_shot")
     warm_up()
     for name in args.costs:
         results.measure(lambda cost: COSTS[cost](task, str(args.results / "cache")), cost=name)
