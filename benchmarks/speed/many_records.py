@@ -33,7 +33,7 @@ def grown(folder, n_records):
 
 def clustering(folder, n_records):
     records, ids = grown(folder, n_records)
-    matcher, fit = timed(RecordMatcher(n_jobs=-1, random_state=0).fit, records)
+    matcher, fit = timed(RecordMatcher(n_jobs=-1, random_state=0).fit, records[:50_000])
     clusters, seconds = timed(matcher.cluster, records)
     return {
         "fit": fit,
