@@ -136,6 +136,11 @@ class Boilerplate:
         is_regular = found.sum() >= _LEAST_RECALL * len(found)
         if not (is_precise and is_regular) or reach(is_marked) < _LEAST_REACH:
             return None
+        # What the two rows of a pair share within a line may well be the key to a record.
+        are_pairs = np.median(list(map(len, threads))) <= 2
+        is_in_whole_line = np.bincount(pieces.line, ~is_marked)[pieces.line] == 0
+        if are_pairs and is_in_whole_line[is_marked].mean() < 0.5:
+            return None
         return model if _differ(pieces.joined(~is_marked), thread_of_text) else None
 
     @classmethod
@@ -192,5 +197,5 @@ def _differ(texts: list[str], threads: np.ndarray) -> bool:
     words = [Counter(re.findall(r"\w+", text.lower())) for text in texts]
     neighbours = [(words[i], words[i + 1]) for i in np.flatnonzero(threads[1:] == threads[:-1])]
     overlaps = [(a & b).total() / max(1, min(a.total(), b.total())) for a, b in neighbours]
-    say_something = np.median([len(own) for own in words]) >= 3
+    say_something = np.median([len(own) for own in words]) >= 3 and len(set(texts)) > len(texts) / 2
     return bool(say_something and np.median(overlaps) <= _MOST_OVERLAP)

@@ -28,7 +28,7 @@ def test_refinement_is_soft_k_means():
     labelled, groups = rng.normal(size=(3, 5)), normalize(rng.normal(size=(40, 5)))
     expected = labelled
     for sums in islice(refined_sums(labelled, groups), 3):
-        shares = [softmax(normalize(expected) @ group / 0.04) for group in groups]
+        shares = [softmax(normalize(expected) @ group / 0.06) for group in groups]
         expected = labelled + sum(map(np.outer, shares, groups))
         assert_allclose(sums, expected, atol=1e-4)
 

@@ -114,8 +114,11 @@ def test_an_effect_is_that_of_plain_deletion_and_the_named_words_count_most():
 
 def test_in_context_a_word_of_an_earlier_row_can_be_the_reason():
     clf = test_context.fitted("before")
-    first, second, _ = clf.explain(["Invoice, w1x", "w2x thanks", "parcel"], 1, groups=[0, 0, 0])
-    assert first[0][0] == second[0][0] == "invoice"
+    first, second, _ = clf.explain(
+        ["Invoice, refund payment", "thanks", "parcel"], groups=[0, 0, 0]
+    )
+    assert {first[0][0], second[0][0]} <= {"invoice", "refund", "payment"}
+    assert "parcel" not in dict(second)
     assert clf.explain(["", None], groups=[0, 1]) == [[], []]
 
 

@@ -29,7 +29,7 @@ def inputs():
         }
     )
     signed = [
-        f"<p>{' '.join(words[(3 * i + k) % 11] for k in range(3))}</p><p>Yours, N{g}x at F{g}y</p>"
+        f"<p>{' '.join(words[i % k] for k in (11, 7, 5, 9))}</p><p>Yours, N{g}x at F{g}y</p>"
         for i, g in enumerate(GROUPS)
     ]
     wide = sparse.csr_array(np.abs(waves[:, :6]))

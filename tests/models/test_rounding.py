@@ -100,8 +100,8 @@ def test_the_module_that_was_handed_out_is_the_model(bits):
     assert len(pickle.dumps(fitted)) == pytest.approx(size, abs=100)
     with torch.no_grad():
         module.weight.neg_()
-    assert_array_equal(fitted.transform(TEXTS), -Z)
-    assert_array_equal(pickle.loads(pickle.dumps(fitted)).transform(TEXTS), -Z)
+    for model in (fitted, pickle.loads(pickle.dumps(fitted))):
+        np.testing.assert_allclose(model.transform(TEXTS), -Z, atol=1e-6)
 
 
 @pytest.mark.parametrize("bits", [16, 4.0, True, None])

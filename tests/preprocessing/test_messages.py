@@ -146,3 +146,15 @@ def test_many_texts_at_once_are_embedded_as_each_is_alone(bits):
     embedder.fit(texts[100:], groups=np.arange(200) // 2)
     alone = [embedder.transform([text])[0] for text in texts]
     assert_allclose(embedder.transform(texts), alone, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_the_key_of_a_record_is_no_ticket_number(size):
+    ids, forms = (
+        np.arange(200 * size) // size,
+        ["{} is in stock", "buy our model {}", "see {} for sale"],
+    )
+    assert (
+        cleaner_of([forms[i % size].format(f"kx{n}") for i, n in enumerate(ids)], ids).boilerplate
+        is None
+    )
