@@ -58,12 +58,16 @@ class Table:
         return as_objects(["\t".join(row) for row in zip(*columns, strict=True)])
 
 
+def has_no_rows(X: Any) -> bool:
+    return not isinstance(X, str) and hasattr(X, "__len__") and not len(X)
+
+
 def _strings(column: Column) -> np.ndarray:
     return column.texts() if column.frame.shape[0] else as_objects([])
 
 
 def _texts(X: Any, name: str) -> list[str]:
-    if not isinstance(X, str) and hasattr(X, "__len__") and not len(X):
+    if has_no_rows(X):
         return []
     rows = as_rows(X, name)
     if isinstance(rows, np.ndarray) and isinstance(rows[0], Mapping):

@@ -47,11 +47,11 @@ class RecordIndex:
         if not len(self) or (is_current and self._records is not None):
             return self._records
         if is_current:
-            records = model.reader.read(self._table, 1, "candidates")
+            records = model.reader.read_searched(self._table, 1, "candidates")
             records.views, graph = unpack(self._saved["views"]), self._saved["graph"]
             records.graph = None if graph is None else Graph(graph)
         else:
-            records = model.records(self._table, 1, "candidates")
+            records = model.searched(self._table, 1, "candidates")
             make_searchable(records)
         self._records, self._token, self._saved = records, model.token, {}
         return records

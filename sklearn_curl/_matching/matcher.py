@@ -21,7 +21,7 @@ from .._preprocessing.preprocessor import fit_transformer
 from .._pretrained.transformer import PRETRAINED_RULE, Pretrained
 from .._utils import rules
 from .answers import check_known_ids, cluster_ids, links, pair_probabilities
-from .cells import Table
+from .cells import Table, has_no_rows
 from .fitting import Fitting, ignored_by
 from .index import RecordIndex
 from .known import Known, check_pairs
@@ -48,7 +48,11 @@ add_record(
     *("reader", "ignored", "views", "pair_models", "rivals", "n_candidates", "least_mass"),
     *("is_of_one_table", "token"),
 )
-add_record("record_reader", Reader, "names", "fields", "keys", "idf", "splitter", "cell_reader")
+add_record(
+    "record_reader",
+    Reader,
+    *("names", "fields", "keys", "idf", "n_records", "splitter", "cell_reader"),
+)
 add_record("pair_model", PairModel, "first", "biases", "second", "intercept")
 add_record("rivals", Rivals, "left", "right", "best")
 
@@ -201,7 +205,7 @@ class RecordMatcher(LastingEstimator):
             record and then the likeliest first. ``pd.DataFrame`` takes it as it is.
         """
         check_scalar(threshold, "threshold", Real, min_val=0, max_val=1)
-        left, right = self._records(X, 0, "X"), self._records(candidates, 1, "candidates")
+        left, right = self._both(X, candidates)
         pairs, probabilities = links(self._model, left, right, threshold, one_to_one, self._work)
         return Bunch(left=pairs[:, 0], right=pairs[:, 1], probability=probabilities)
 
@@ -226,7 +230,7 @@ class RecordMatcher(LastingEstimator):
             New ids count up from the largest known one, or from 0.
         """
         check_scalar(threshold, "threshold", Real, min_val=0, max_val=1)
-        if (records := self._records(X, 0, "X")) is None:
+        if (records := self._searched(X, 0, "X")) is None:
             return np.zeros(0, np.int64)
         ids, is_known = check_known_ids(known, len(records))
         return cluster_ids(self._model, records, ids, is_known, threshold, self._work)
@@ -248,9 +252,10 @@ class RecordMatcher(LastingEstimator):
         ndarray of shape (n_pairs,)
             As `link` would give them.
         """
-        left = right = self._records(X, 0, "X")
-        if candidates is not None and candidates is not X:
-            right = self._records(candidates, 1, "candidates")
+        if candidates is None or candidates is X:
+            left = right = self._searched(X, 0, "X")
+        else:
+            left, right = self._both(X, candidates)
         checked = check_pairs(pairs, len(left or ()), len(right or ()), "pairs")
         if left is None or right is None or not len(checked):
             return np.zeros(0)
@@ -290,14 +295,21 @@ class RecordMatcher(LastingEstimator):
         )
         return {"pretrained": fit_transformer(model, texts, seed)}
 
-    def _records(self, X: Any, side: int, name: str) -> Records | None:
+    def _searched(self, X: Any, side: int, name: str) -> Records | None:
         """None stands for a table with no rows."""
         check_is_fitted(self)
         if isinstance(X, RecordIndex):
             return X._read_by(self._model)
-        if not isinstance(X, str) and hasattr(X, "__len__") and not len(X):
+        if has_no_rows(X):
             return None
-        return self._model.records(self._model.table(X, name), side, name)
+        return self._model.searched(self._model.table(X, name), side, name)
+
+    def _both(self, X: Any, candidates: Any) -> tuple[Records | None, Records | None]:
+        right = self._searched(candidates, 1, "candidates")
+        if right is None or has_no_rows(X):
+            return self._searched(X, 0, "X"), right
+        table = X._table if isinstance(X, RecordIndex) else self._model.table(X, "X")
+        return self._model.looked_up(table, right), right
 
     def _keep(self, model: MatchingModel, report: list[Entry]) -> None:
         self._model, self.report_ = model, report

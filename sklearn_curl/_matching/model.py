@@ -52,8 +52,14 @@ class MatchingModel:
     def table(self, X: Any, name: str) -> Table:
         return Table.of(X, name, self.reader.cell_reader, self.ignored)
 
-    def records(self, table: Table, side: int, name: str) -> Records:
-        records = self.reader.read(table, side, name)
+    def searched(self, table: Table, side: int, name: str) -> Records:
+        return self._with_views(self.reader.read_searched(table, side, name))
+
+    def looked_up(self, table: Table, searched: Records) -> Records:
+        """Only the searched table changes the weights, so a record's answer is its own."""
+        return self._with_views(searched.reader.read(table, 0, "X"))
+
+    def _with_views(self, records: Records) -> Records:
         records.views = {own: view_of(records, view) for own, view in self.views.items()}
         return records
 

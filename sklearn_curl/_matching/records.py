@@ -1,7 +1,7 @@
 """Records as vectors of their words and runs of characters. Saved models rely on these rules."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
 
@@ -17,7 +17,7 @@ from .._preprocessing.text import Terms, find_keys, idf_of
 from .._preprocessing.tokens import tokenize
 from .cells import Table, align
 
-_SPARE_COLUMNS = 2**16  # that new terms share
+_SPARE_COLUMNS = 2**16  # for the terms that neither the fit nor the searched table has
 _LONGEST_CELL = 60.0  # the length of a cell's vector, so that a description does not drown a name
 _MOST_CHARACTERS = 120  # that are compared letter by letter
 _FIRST_RUN = 2**32  # the keys of words lie below
@@ -58,9 +58,11 @@ class Records:
     """``terms`` has length 1. ``words`` has a weight for each whole word, and ``codes`` for those
     with a digit. ``fields`` are the columns that both tables have.
 
-    ``views`` has further vectors of length 1 by name, and ``graph`` any approximate index.
+    ``views`` has further vectors of length 1 by name, and ``graph`` any approximate index. Only
+    records of one ``reader`` can be compared.
     """
 
+    reader: "Reader"
     table: Table
     terms: sparse.csr_array
     lengths: np.ndarray
@@ -104,6 +106,7 @@ class Reader:
     fields: list[list[int]]
     keys: np.ndarray
     idf: np.ndarray
+    n_records: int
     splitter: int = LATEST
     cell_reader: int = LATEST_READER
 
@@ -111,22 +114,36 @@ class Reader:
     def fit_read(cls, left: Table, right: Table) -> tuple[Self, Records, Records]:
         tables = [left] if left is right else [left, right]
         counts = [[_Counts.of(cells, LATEST) for cells in table.cells] for table in tables]
-        keys, frequencies = [], []
-        for table, columns in zip(tables, counts, strict=True):
-            for own, codes in zip(columns, table.codes.T, strict=True):
-                keys.append(own.keys)
-                frequencies.append((own.matrix > 0).T @ np.bincount(codes).astype(float))
-        known, places = np.unique(np.concatenate(keys), return_inverse=True)
+        known, frequency = _frequencies(tables, counts)
         if not len(known):
             raise ValueError("The records hold no words: all cells are empty or punctuation.")
-        frequency = np.append(np.bincount(places, np.concatenate(frequencies)), 1)
-        idf = idf_of(frequency, sum(map(len, tables)))
-        reader = cls([left.names, right.names], align(left, right), known, idf)
+        n_records = sum(map(len, tables))
+        idf = idf_of(np.append(frequency, 1), n_records)
+        reader = cls([left.names, right.names], align(left, right), known, idf, n_records)
         records = [reader._weigh(table, counts[side], side) for side, table in enumerate(tables)]
         return reader, records[0], records[-1]
 
     def read(self, table: Table, side: int, name: str) -> Records:
-        """Read a table with the columns of either side, in any order. Others are left out."""
+        """Read a table whose records are to be looked up in another."""
+        table, side = self._arranged(table, side, name)
+        return self._weigh(table, self._count(table), side)
+
+    def read_searched(self, table: Table, side: int, name: str) -> Records:
+        """Read a table to search in. A term that is commoner there than in the fit weighs less.
+
+        Counts matter and not shares: a name says less of a pair, the more records have it.
+        """
+        table, side = self._arranged(table, side, name)
+        counts = self._count(table)
+        own_keys, frequency = _frequencies([table], [counts])
+        keys = np.union1d(self.keys, own_keys)
+        idf = self.idf[np.append(find_keys(keys, self.keys), -1)]
+        places = find_keys(own_keys, keys)
+        idf[places] = np.minimum(idf[places], idf_of(frequency, self.n_records))
+        return replace(self, keys=keys, idf=idf)._weigh(table, counts, side)
+
+    def _arranged(self, table: Table, side: int, name: str) -> tuple[Table, int]:
+        """A table may have the columns of either side, in any order. Others are left out."""
         sides = [own for own in (side, 1 - side) if set(self.names[own]) <= set(table.names)]
         sides.sort(key=lambda own: -len(self.names[own]))
         if not sides:
@@ -135,8 +152,10 @@ class Reader:
                 f"{name} lacks the column {missing[0]!r}, which it had in fit. It has "
                 f"{table.names!r:.200}. If its values are unknown, add it empty."
             )
-        table = table.in_order(self.names[sides[0]])
-        return self._weigh(table, [_Counts.of(own, self.splitter) for own in table.cells], sides[0])
+        return table.in_order(self.names[sides[0]]), sides[0]
+
+    def _count(self, table: Table) -> list[_Counts]:
+        return [_Counts.of(cells, self.splitter) for cells in table.cells]
 
     def _weigh(self, table: Table, counts: list[_Counts], side: int) -> Records:
         cells, words, codes, shares = [], [], [], []
@@ -159,7 +178,7 @@ class Reader:
         lengths = np.sqrt(squared_norms(terms))
         fields = [cells[pair[side]] for pair in self.fields]
         return Records(
-            table, unit_length(terms), lengths, _union(words), _union(codes), fields, digests
+            self, table, unit_length(terms), lengths, _union(words), _union(codes), fields, digests
         )
 
     def _placed(self, counts: sparse.csr_array, column: np.ndarray, weights: np.ndarray) -> Matrix:
@@ -178,6 +197,17 @@ class Reader:
             if len(cell) < 24 and (cell[-1:].isdigit() or cell[:1].isdigit()):
                 numbers[place] = next((n for n in read(cell)[:2] if n is not None), np.nan)
         return numbers
+
+
+def _frequencies(tables: list[Table], counts: list[list[_Counts]]) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys of all terms, and how many cells have each."""
+    keys, frequencies = [], []
+    for table, columns in zip(tables, counts, strict=True):
+        for own, codes in zip(columns, table.codes.T, strict=True):
+            keys.append(own.keys)
+            frequencies.append((own.matrix > 0).T @ np.bincount(codes).astype(float))
+    known, places = np.unique(np.concatenate(keys), return_inverse=True)
+    return known, np.bincount(places, np.concatenate(frequencies))
 
 
 def _union(parts: list[sparse.csr_array]) -> sparse.csr_array:
