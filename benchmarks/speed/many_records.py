@@ -1,5 +1,7 @@
 """What RecordMatcher costs on many records: people, grown with noise, beside Splink."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -31,9 +33,10 @@ def grown(folder, n_records):
     return pd.concat(copies, ignore_index=True)[:n_records], ids[:n_records]
 
 
-def clustering(folder, n_records):
+def clustering(folder, n_records, share_in_fit=1.0):
     records, ids = grown(folder, n_records)
-    matcher, fit = timed(RecordMatcher(n_jobs=-1, random_state=0).fit, records[:50_000])
+    seen = records[: round(share_in_fit * n_records)]
+    matcher, fit = timed(RecordMatcher(n_jobs=-1, random_state=0).fit, seen)
     clusters, seconds = timed(matcher.cluster, records)
     return {
         "fit": fit,
@@ -83,6 +86,7 @@ def one_record(folder, n_records):
 COSTS = {
     "cluster 50,000": (clustering, 50_000),
     "Splink 50,000": (splink, 50_000),
+    "fitted on a tenth": (partial(clustering, share_in_fit=0.1), 50_000),
     "approximation": (approximation, 20_000),
     "one record": (one_record, 100_000),
     "cluster 500,000": (clustering, 500_000),

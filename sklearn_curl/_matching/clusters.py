@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .neighbours import keys_of
 
-_LINKS_A_RECORD = 2
+_LINKS_A_RECORD = 4  # Two neighbours, both ways. With one, 50,000 people lost a point to chains.
 
 
 def one_to_one(pairs: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -33,7 +33,7 @@ def agglomerate(
     """Give each record the number of its cluster. ``start`` has those to begin with.
 
     Two clusters join while their links are above the threshold on average, the best first. Each
-    record of the smaller needs a link, so one link cannot chain two things together. No two
+    record of the smaller needs links, so one link cannot chain two things together. No two
     clusters join that are both fixed.
     """
     sizes, fixed = np.bincount(start).tolist(), (np.bincount(start, is_fixed) > 0).tolist()

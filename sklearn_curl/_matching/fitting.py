@@ -15,10 +15,12 @@ from .features import margins
 from .known import NO_PAIRS, Known
 from .model import MatchingModel, Rivals, view_of
 from .neighbours import Neighbours, Work
+from .partners import partners_in
+from .pool import MUTUAL, Pool
 from .records import Reader, Records
 from .report import Entry, cross_validate
 from .search import make_searchable, nearest
-from .teaching import MUTUAL, Pool, teach
+from .teaching import teach
 
 LEARNED = "learned"
 _MOST_WHOLE, _SAMPLE = 20_000, 3000  # left records that are all searched, and those of more
@@ -43,10 +45,9 @@ class Fitting:
     work: Work
     seed: int
 
-    def fit(
-        self, reader: Reader, embedder: ContrastiveEmbedder
-    ) -> tuple[MatchingModel, list[Entry]]:
+    def fit(self, embedder: ContrastiveEmbedder) -> tuple[MatchingModel, list[Entry]]:
         left, right, known, seed = self.left, self.right, self.known, self.seed
+        reader = left.reader
         for name, view in list(self.views.items()):
             self._set_view(name, view)
         make_searchable(right)
@@ -61,8 +62,9 @@ class Fitting:
             if helps:
                 report, taught, pool = [report[0], own_report[1]], out_of_fold, self._pool()
 
-        examples, seeds = teach(taught, known, seed), range(seed, seed + _N_NETWORKS)
-        models = {way: examples.fit(way, seeds) for way in taught.ways}
+        partners = partners_in(taught)
+        examples, seeds = teach(partners, known, seed), range(seed, seed + _N_NETWORKS)
+        models = {way: examples.fit(way, seeds) for way in partners.ways}
         ignored = ignored_by(embedder)
         rivals = self._rivals(pool) if MUTUAL in models else None
         token = joblib.hash(

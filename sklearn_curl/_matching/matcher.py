@@ -173,13 +173,13 @@ class RecordMatcher(LastingEstimator):
 
         with unchanged_on_error(self):
             forget_fit(self)
-            reader, left, right = Reader.fit_read(ours, theirs)
+            left, right = Reader.fit_read(ours, theirs)
             known = Known.of(left, right, matches, non_matches, groups)
             n = _N_CANDIDATES if isinstance(self.n_candidates, str) else self.n_candidates
             fitting = Fitting(
                 left, right, known, self._views(ours, theirs, seed), n, self._work, seed
             )
-            self._keep(*fitting.fit(reader, embedder))
+            self._keep(*fitting.fit(embedder))
         return self
 
     def link(

@@ -12,9 +12,9 @@ from .cells import Table
 from .features import margins
 from .neighbours import Neighbours, Work
 from .pair_model import PairModel
+from .pool import ALONE, MUTUAL, RANKED, features_for
 from .records import Reader, Records
 from .search import make_searchable
-from .teaching import ALONE, MUTUAL, RANKED, features_for
 
 # A pair that is so likely by itself needs no lead: a thing may have been entered three times.
 _SURE_ALONE = 0.9

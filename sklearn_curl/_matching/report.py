@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import log_loss, precision_recall_curve
 
+from .examples import Examples
 from .known import Known
-from .teaching import ALONE, Examples, Pool, teach
+from .partners import partners_in
+from .pool import ALONE, Pool
+from .teaching import teach
 
 Entry = dict[str, Any]
 _LEAST_KNOWN = 10
@@ -20,16 +23,14 @@ def cross_validate(
     names, keys = ("TF-IDF", "matcher"), ("precision", "recall", "candidate_recall")
     if min(np.sum(halves[known.matches[:, 0]] == half) for half in (0, 1)) < _LEAST_KNOWN // 2:
         return [{"name": name, **dict.fromkeys(keys, np.nan)} for name in names], np.nan
-    way, parts = pool.ways[-1], []
+    partners = partners_in(pool)
+    way, parts = partners.ways[-1], []
     for half in (0, 1):
-        examples = teach(pool, known.of_records(halves != half), seed)
+        examples = teach(partners, known.of_records(halves != half), seed)
         is_held = halves[pool.owners] == half
-        # Where things have several records, an unmarked neighbour may well be a match.
-        is_presumed = pool.any_of_record(is_match) & (not (pool.has_several and is_other.any()))
-        weights = is_held * (is_match | is_other | is_presumed)
-        X, y, weights = Examples(
-            pool, is_match & is_held, weights, examples.orphan_weight
-        ).matrices(way)
+        weights = is_held * partners.judged(is_match, is_other)
+        held = Examples(pool, is_match & is_held, weights, examples.orphan_weight)
+        X, y, weights = held.matrices(way)
         is_near = X[:, 0] >= _best_threshold(*examples.matrices(ALONE))
         parts.append(
             (is_near, examples.fit(way, range(seed, seed + 1)).probabilities(X), y, weights)

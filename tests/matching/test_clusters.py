@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from sklearn_curl import RecordMatcher
 from sklearn_curl._matching.clusters import agglomerate, one_to_one
-from tests.matching.people import EVERYONE, retyped
+from tests.matching.people import EVERYONE, people, retyped
 
 
 @cache
@@ -30,6 +30,13 @@ def fitted(most):
 def test_it_finds_the_clusters_with_nothing_known(most):
     records, ids = entered(most)
     assert adjusted_rand_score(ids, fitted(most).cluster(records)) > 0.9
+
+
+def test_names_that_are_new_to_the_fit_and_common_in_the_table_do_not_join_people():
+    ids = entered(6)[1]
+    abroad = people(250, seed=1).assign(street=lambda frame: frame.city + " high street")
+    clusters = fitted(6).cluster(retyped(abroad.iloc[ids], 0))
+    assert adjusted_rand_score(ids, clusters) > 0.8
 
 
 def test_a_table_with_no_duplicates_has_none():

@@ -173,7 +173,7 @@ def test_a_pretrained_transformer_is_a_further_view():
 
 
 def test_the_exact_search_is_brute_force():
-    left, right = (fitted()._records(X, side, "") for side, X in enumerate((OURS, THEIRS)))
+    left, right = fitted()._both(OURS, THEIRS)
     pairs, probabilities = fitted()._model.judge(
         left, right, np.arange(400), NO_PAIRS, fitted()._work
     )
