@@ -18,13 +18,12 @@ from .._data.rows import Matrix, Rows, Stacked, kind_of, spread_sample, take, wh
 from .._embedder import ContrastiveEmbedder, inner_embedder
 from .._preprocessing.features import subset
 from .._preprocessing.numbers import Unscaled
-from .._preprocessing.plans import plan_on_sample
+from .._preprocessing.plans import text_columns
 from .._preprocessing.preprocessor import (
     Preprocessor,
     Request,
     cleaner_for,
     fit_transformer,
-    text_step_for,
 )
 from .._preprocessing.table import Table
 from .._pretrained.transformer import Pretrained, rough_vectors
@@ -155,8 +154,7 @@ class Learner:
             return None
         if rows.shape[1] == 1:
             return None if isinstance(model, Pretrained) else [0]
-        plans = plan_on_sample(rows, self.template.column_kinds or {})[1]
-        if columns := [i for i, plan in enumerate(plans) if plan["kind"] == "text"]:
+        if columns := text_columns(rows, self.template.column_kinds or {}):
             return columns
         raise ValueError(
             "pretrained reads the text columns of a table, but X has none. Name one with "
@@ -229,8 +227,6 @@ class Learner:
         embedder = inner_embedder(self.template, self.seed, self.memory, self.verbose)
         if name == PRETRAINED:
             embedder.set_params(**self._embedder_of_vectors())
-        elif is_auto(embedder.preprocessor) and embedder.encoder != "gru":
-            embedder.preprocessor = self._richest(pairs._rows)
         training = self._trainings[name] = embedder._train(pairs)
         batch.sources.embedders[name] = embedder
         if corpus.is_all_in_pairs and training.features is not None:
@@ -259,9 +255,7 @@ class Learner:
             if not (isinstance(step, Table) and step.drops_detail):
                 batch.sources.named[INPUT] = Input(None)
                 return
-        given = self.template.preprocessor
-        if embedder is not None or is_auto(given):
-            given = self._richest(rows)
+        given = self.template.preprocessor if embedder is None else "auto"
         self._add_own_reading(batch, INPUT, rows, given)
 
     def _add_own_reading(self, batch: Batch, name: str, rows: Rows, given: Any) -> None:
@@ -270,10 +264,6 @@ class Learner:
         batch.sources.named[name] = Input(reader)
         if rows is batch.rows:
             batch.vectors[name] = reader.as_matrix(features)
-
-    def _richest(self, rows: Rows) -> str:
-        """Subwords where they are affordable: by themselves, they classify 4 points above words."""
-        return text_step_for(rows, self.template.column_kinds or {}) or "auto"
 
 
 def plain_views(batch: Batch) -> dict[str, View]:

@@ -77,9 +77,7 @@ class Model:
 
         def tasks() -> Iterator[Callable[[], None]]:
             done = 0
-            # Each distinct word is worked on once a chunk, so long lists of text get larger ones.
-            is_much_text = self.preprocessor.kind == "text" and len(Z) > 4 * CHUNK_ROWS
-            for chunk in chunks(rows, CHUNK_ROWS * (2 if is_much_text else 1)):
+            for chunk in chunks(rows, self._chunk_rows(len(Z))):
                 yield partial(embed, read(chunk), Z[done : done + chunk.shape[0]])
                 done += chunk.shape[0]
 
@@ -89,6 +87,15 @@ class Model:
             for task in tasks():
                 task()
         return Z
+
+    def _chunk_rows(self, n_rows: int) -> int:
+        """Each distinct word is worked on once a chunk, so texts come in large ones.
+
+        There are still three, so that one is read while the other is embedded.
+        """
+        if self.preprocessor.kind != "text":
+            return CHUNK_ROWS
+        return min(max(CHUNK_ROWS, 1 + n_rows // 3), 4 * CHUNK_ROWS)
 
     def _with_scaling_folded_in(self, rows: Rows) -> list[Layer] | None:
         """Layers that read many float32 vectors as they are, so that nothing is copied or checked.

@@ -62,33 +62,33 @@ class RoundedTable:
 
     def expand(self, index: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return these rows as float32."""
-        if self.finer is None or self.finer_rows is None:
-            return self._expand(index)
         rows = np.arange(len(self.codes))[index] if isinstance(index, slice) else index
-        place = np.searchsorted(self.finer_rows[:-1], rows)
-        is_finer = self.finer_rows[place] == rows
-        weights = np.empty((len(rows), self.width), np.float32)
-        weights[is_finer] = self.finer.expand(place[is_finer])
-        weights[~is_finer] = self._expand(rows[~is_finer])
-        return weights
+        levels, scales, places = self._unpacked(rows)
+        levels *= scales[:, None]
+        return levels if self.finer is None else levels[places]
 
-    def _expand(self, index: np.ndarray | slice) -> np.ndarray:
-        weights = self._levels(index)
-        weights *= self.scales[index, None] / 2
-        return weights
+    def _unpacked(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """These rows before scaling, their scales, and where each row is: finer ones last."""
+        levels = np.empty((len(rows), self.width), np.float32)
+        if self.finer is None or self.finer_rows is None:
+            self._write_levels(rows, levels)
+            return levels, self.scales[rows], np.arange(len(rows))
+        in_finer = np.searchsorted(self.finer_rows[:-1], rows)
+        is_finer = self.finer_rows[in_finer] == rows
+        coarse, fine = rows[~is_finer], in_finer[is_finer]
+        self._write_levels(coarse, levels[: len(coarse)])
+        self.finer._write_levels(fine, levels[len(coarse) :])
+        places = np.where(is_finer, len(coarse) + is_finer.cumsum(), (~is_finer).cumsum()) - 1
+        return levels, np.concatenate([self.scales[coarse], self.finer.scales[fine]]), places
 
-    def _levels(self, index: np.ndarray | slice) -> np.ndarray:
-        """These rows in half steps, as float32. Whole numbers are the fastest to work on."""
+    def _write_levels(self, index: np.ndarray, levels: np.ndarray) -> None:
+        """This takes few calls, since a thread waits after each for the one that reads text."""
         codes, top = self.codes[index], 2**self.bits - 1
-        levels, n_bytes = np.empty((len(codes), self.width), np.float32), codes.shape[1]
-        size, signed = _PIECE // self.width + 1, np.int16 if self.bits == 8 else np.int8
-        for first in range(0, len(codes), size):
-            rows = slice(first, first + size)
-            for plane, start in enumerate(range(0, self.width, n_bytes)):
-                part = levels[rows, start : start + n_bytes]
-                own = ((codes[rows] >> plane * self.bits) & top).astype(signed)
-                part[:] = (own + own - signed(top))[:, : part.shape[1]]
-        return levels
+        n_bytes = codes.shape[1]
+        for plane, start in enumerate(range(0, self.width, n_bytes)):
+            part = levels[:, start : start + n_bytes]
+            own = (codes[:, : part.shape[1]] >> plane * self.bits) & top
+            np.subtract(own, top / 2, out=part, dtype=np.float32)
 
     def product(self, X: sparse.csr_array) -> np.ndarray:
         """Return ``X @ table``, expanding only the rows that ``X`` touches."""
@@ -100,12 +100,11 @@ class RoundedTable:
             is_touched = np.zeros(X.shape[1], bool)
             is_touched[X.indices] = True
             touched, columns = np.flatnonzero(is_touched), (is_touched.cumsum() - 1)[X.indices]
-        if self.finer is None:  # scaling the entries of X spares a pass over the table
-            values, table = X.data * self.scales[X.indices] / 2, self._levels(touched)
-        else:
-            values, table = X.data, self.expand(touched)
-        entries = values, columns.astype(X.indptr.dtype), X.indptr
-        return sparse.csr_array(entries, (X.shape[0], len(touched))) @ table
+        levels, scales, places = self._unpacked(touched)
+        columns = places.astype(X.indptr.dtype)[columns]
+        # Scaling the entries of X spares a pass over the table.
+        entries = X.data * scales[columns], columns, X.indptr
+        return sparse.csr_array(entries, (X.shape[0], len(touched))) @ levels
 
 
 def _round(weights: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:

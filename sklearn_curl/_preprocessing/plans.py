@@ -149,8 +149,8 @@ def plan_columns(cells: Cells, given: Mapping[Any, str], pairs: np.ndarray | Non
     return [cells.plan(position, given.get(name), pairs) for position, name in enumerate(names)]
 
 
-def plan_on_sample(rows: Rows, given: Mapping[Any, str]) -> tuple[Cells, list[Plan]]:
-    """A quick look at the columns, before the fit."""
+def text_columns(rows: Rows, given: Mapping[Any, str]) -> list[int]:
+    """The positions of the columns that hold text, by a quick look at some rows."""
     with collecting():  # the fit itself will give the warnings
-        cells = Cells(spread_sample(rows, 4 * MAX_LEVELS))
-        return cells, plan_columns(cells, given, None)
+        plans = plan_columns(Cells(spread_sample(rows, 4 * MAX_LEVELS)), given, None)
+    return [position for position, plan in enumerate(plans) if plan["kind"] == "text"]

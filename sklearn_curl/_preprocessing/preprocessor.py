@@ -27,9 +27,9 @@ from .._data.rows import (
 from .cleaning import Cleaner
 from .features import DenseFeatures, Features, SequenceFeatures, SparseFeatures, TokenizerFeatures
 from .numbers import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
-from .plans import join_texts, plan_on_sample
+from .plans import WORDY
 from .table import Table
-from .text import Subwords, Words, WordSequences, subwords_are_affordable
+from .text import Subwords, Words, WordSequences, text_step_for
 
 TEXT_STEPS: dict[str, type[Words]] = {"words": Words, "subwords": Subwords}
 
@@ -52,24 +52,6 @@ class Request:
     layout: str | None = None
     column_kinds: Mapping[Any, str] = field(default_factory=dict)
     graph: SimilarityGraph | None = None
-
-
-def text_step_for(rows: Rows, column_kinds: Mapping[Any, str]) -> str | None:
-    """Name the text preprocessor that "auto" stands for, if there is any text.
-
-    Subwords beat words on every set that was tried, so they are used wherever they are affordable.
-    """
-    if kind_of(rows) == "text":
-        refuse_picture_paths(rows, "X")
-        texts = rows
-    elif kind_of(rows) == "table":
-        cells, plans = plan_on_sample(rows, column_kinds)
-        if not (columns := cells.texts(plans, {})):
-            return None
-        texts = join_texts(columns)
-    else:
-        return None
-    return "subwords" if subwords_are_affordable(texts, rows.shape[0]) else "words"
 
 
 @dataclass
@@ -130,6 +112,13 @@ class Preprocessor:
     @property
     def column_kinds(self) -> dict[Any, str]:
         return self.step.kinds if isinstance(self.step, Table) else {}
+
+    @property
+    def text_step(self) -> str | None:
+        """The name in `TEXT_STEPS` of the step that reads the texts, if there are any."""
+        has_texts = any(kind in WORDY for kind in self.column_kinds.values())
+        step = self.step.words if has_texts else self.step
+        return next((name for name, own in TEXT_STEPS.items() if type(step) is own), None)
 
     @property
     def scaler(self) -> Scaler | None:
@@ -263,9 +252,9 @@ def _fit_step(rows: Rows, request: Request) -> tuple[Any, Features]:
             f"An encoder needs numbers, but would get {describe(rows)}. Use "
             "preprocessor='auto', or a transformer that returns numbers."
         )
-    text = TEXT_STEPS.get(preprocessor, Words)
+    text = TEXT_STEPS.get(preprocessor)
     if kind == "text":
-        return text.fit_read(rows)
+        return (text or text_step_for(rows)).fit_read(rows)
     if kind == "table" or (has_columns and preprocessor and not wanted.ids):
         return Table.fit_read(rows, text, request.column_kinds, request.graph)
     if preprocessor in TEXT_STEPS:

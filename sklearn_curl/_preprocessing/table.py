@@ -14,9 +14,9 @@ from .cleaning import Cleaner
 from .columns import AND_CODE, MAX_LEVELS, Plan
 from .features import DenseFeatures, SparseFeatures
 from .numbers import Scaler, check_numbers, moments
-from .plans import MEASURED, WORDY, Cells, plan_columns, within_range
+from .plans import MEASURED, WORDY, Cells, join_texts, plan_columns, within_range
 from .sketch import signs, sketch
-from .text import Words, side_by_side
+from .text import Words, side_by_side, text_step_for
 
 _N_KNOTS = 8
 _SIDE_WEIGHT = 0.25  # of a column of numbers or categories, beside text of length 1
@@ -49,17 +49,25 @@ class Table:
 
     @classmethod
     def fit_read(
-        cls, rows: Rows, text: type[Words], given: Mapping[Any, str], graph: SimilarityGraph | None
+        cls,
+        rows: Rows,
+        text: type[Words] | None,
+        given: Mapping[Any, str],
+        graph: SimilarityGraph | None,
     ) -> tuple[Self, DenseFeatures | SparseFeatures]:
-        """``graph`` says which rows are similar, if that is known."""
+        """With no ``text`` step, one is chosen. ``graph`` says which rows are similar, if known."""
         cells, pairs = Cells(whole(rows)), None if graph is None else some_pairs(graph, 2000)
         table = cls(plan_columns(cells, given, pairs), None, None, [])
         for position, _ in table._of_kind("text"):
             table.cleaners[position] = Cleaner.fit(cells.columns[position].texts(), graph)
-        words = table._fit_words(cells, text, with_exact=False)
+        texts = cells.texts(table.columns, table.cleaners)
+        if text is None:
+            text = text_step_for(join_texts(texts)) if texts else Words
+        words = table._fit_words(texts, text)
         if table._suits_sparse_rows(cells, words, pairs):
             if table._codes:
-                words = table._fit_words(cells, text, with_exact=True)
+                texts = cells.texts(table.columns, table.cleaners, with_exact=True)
+                words = table._fit_words(texts, text)
             for position, plan in table._of_kind(*MEASURED):
                 values = cells.values(position, plan)
                 plan["knots"] = np.unique(np.nanquantile(values, np.linspace(0, 1, _N_KNOTS)))
@@ -130,11 +138,8 @@ class Table:
     def _of_kind(self, *kinds: str) -> list[tuple[int, Plan]]:
         return [(i, plan) for i, plan in enumerate(self.columns) if plan["kind"] in kinds]
 
-    def _fit_words(
-        self, cells: Cells, text: type[Words], with_exact: bool
-    ) -> sparse.csr_array | None:
+    def _fit_words(self, texts: list[np.ndarray], text: type[Words]) -> sparse.csr_array | None:
         """One vocabulary serves all columns, so that a word matches wherever it stands."""
-        texts = cells.texts(self.columns, self.cleaners, with_exact)
         if not texts:
             return None
         self.words, features = text.fit_read(np.concatenate(texts), _PHRASE_WEIGHT)

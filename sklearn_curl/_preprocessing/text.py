@@ -30,12 +30,6 @@ _LEAST_TO_FACTOR = 256  # texts; fewer share too few words
 _LONGEST_CUT = 64  # characters. A longer word is a hash or a file, and only matches as a whole.
 
 
-def subwords_are_affordable(texts: Rows, n_texts: int) -> bool:
-    """Whether so many texts like these suit subwords, which make about ten times the entries."""
-    sample = tokenize(spread_sample(texts, 200))
-    return 10 * len(sample.ids) * n_texts / (len(sample.indptr) - 1) < _MAX_SUBWORD_ENTRIES
-
-
 def _counts(columns: np.ndarray, indptr: np.ndarray, width: int) -> sparse.csr_array:
     """Count the columns of each row."""
     index = np.int32 if len(columns) < 2**31 else np.int64
@@ -240,6 +234,13 @@ class Subwords(Words):
     """The same, with each word's runs of 3 and 4 characters as further terms."""
 
     _subwords = True
+
+
+def text_step_for(texts: Rows) -> type[Words]:
+    """Resolve "auto". Subwords beat words on every set that was tried, at ten times the entries."""
+    sample = tokenize(spread_sample(texts, 200))
+    n_words = len(sample.ids) * texts.shape[0] / (len(sample.indptr) - 1)
+    return Subwords if 10 * n_words < _MAX_SUBWORD_ENTRIES else Words
 
 
 @dataclass

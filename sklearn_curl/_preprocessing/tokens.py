@@ -2,14 +2,14 @@
 
 from array import array
 from collections import defaultdict
-from functools import lru_cache
-from itertools import count
+from functools import lru_cache, partial
+from itertools import accumulate, chain, compress, count, islice
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import murmurhash3_32
 
-from .._data.graph import offsets_of
+from .._data.graph import offsets_of, ranges
 from .._data.rows import Rows, chunks, is_missing
 from .splitting import FIRST_TO_JOIN_DIGITS, LATEST, SPLITTERS, joined_digits
 
@@ -26,56 +26,76 @@ class Tokens(NamedTuple):
     indptr: np.ndarray
 
 
-def _split(splitter: int, piece: str) -> tuple[tuple[str, ...], ...]:
-    return tuple(map(tuple, SPLITTERS[splitter](piece)))
+def _split(splitter: int, piece: str) -> tuple[tuple[str, ...], int]:
+    """The words of a piece, and how many of the last ones go to the end of its text."""
+    words, more = map(tuple, SPLITTERS[splitter](piece))
+    return words + more, len(more)
 
 
-_remembered = lru_cache(maxsize=2**17)(_split)  # from one call to the next
+# From one call to the next. A long piece is a hash or a file, which would only fill the memory.
+_REMEMBERED = {splitter: lru_cache(2**17)(partial(_split, splitter)) for splitter in SPLITTERS}
+_LONG_PIECE = 40
 
 
-class _Pieces(dict[str, bytes]):
+class _Pieces:
     """The word numbers of each piece between spaces, so that a common piece is split only once.
 
-    -1 ends a text, and ``-2 - n`` is the word n, to be moved to the end of its text.
+    Piece i has ``words[starts[i]:starts[i + 1]]``, where ``-1 - n`` is the word n, to be moved to
+    the end of its text. Piece 0 ends a text.
     """
 
-    def __init__(self, splitter: int) -> None:
-        self.splitter = splitter
-        self.number: defaultdict[str, int] = defaultdict(count().__next__)
+    def __init__(self, splitter: int, word_numbers: defaultdict[str, int]) -> None:
+        self.splitter, self.word_numbers = splitter, word_numbers
+        self.numbers = defaultdict(count(1).__next__, {_END: 0})
+        self.words, self.starts = array("i"), array("q", [0, 0])
 
-    def __missing__(self, piece: str) -> bytes:
-        words, more = (_remembered if len(piece) < 40 else _split)(self.splitter, piece)
-        numbers = array("i", [-1] if piece == _END else map(self.number.__getitem__, words))
-        if more:
-            numbers.extend([-2 - self.number[word] for word in more])
-        found = self[piece] = numbers.tobytes()
-        return found
+    def read(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Give the numbers of the texts' words, and how many each text has."""
+        pieces = f" {_END} ".join([*texts, ""]).split()
+        numbers = np.fromiter(map(self.numbers.__getitem__, pieces), np.int32, len(pieces))
+        n_new = len(self.numbers) + 1 - len(self.starts)
+        self._add(list(islice(reversed(self.numbers), n_new))[::-1])
+        starts = np.frombuffer(self.starts, np.int64)
+        sizes = starts[numbers + 1] - starts[numbers]
+        words = np.frombuffer(self.words, np.int32)[ranges(starts[numbers], sizes)]
+        lengths = np.diff(sizes.cumsum()[numbers == 0], prepend=0)
+        return _in_order(words, lengths), lengths
+
+    def _add(self, pieces: list[str]) -> None:
+        recall, splitter, start = _REMEMBERED[self.splitter], self.splitter, len(self.words)
+        splits = [recall(p) if len(p) < _LONG_PIECE else _split(splitter, p) for p in pieces]
+        words, n_moved = zip(*splits, strict=True) if splits else ((), ())
+        self.words.extend(map(self.word_numbers.__getitem__, chain.from_iterable(words)))
+        ends = list(accumulate(map(len, words), initial=start))[1:]
+        self.starts.extend(ends)
+        for end, n in compress(zip(ends, n_moved, strict=True), n_moved):
+            for place in range(end - n, end):
+                self.words[place] = -1 - self.words[place]
 
 
 def tokenize(texts: Rows, splitter: int = LATEST) -> Tokens:
     """Split all texts. A missing one is empty."""
-    known, parts, lengths = _Pieces(splitter), [], []
+    word_numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    known, parts = _Pieces(splitter, word_numbers), []
     for chunk in chunks(texts, 512):
         plain = [text if type(text) is str else as_text(text) for text in chunk.tolist()]
         if splitter >= FIRST_TO_JOIN_DIGITS:
             for place, numbers in joined_digits(plain).items():
                 plain[place] = " ".join([plain[place], *numbers])
-        pieces = f" {_END} ".join([*plain, ""]).split()
-        ids = np.frombuffer(b"".join(map(known.__getitem__, pieces)), np.int32)
-        lengths.append(np.diff(np.flatnonzero(ids == -1), prepend=-1) - 1)
-        parts.append(_in_order(ids[ids != -1], lengths[-1]))
-        if len(known) > _MAX_PIECES:
-            known.clear()
-    words = list(known.number)
+        parts.append(known.read(plain))
+        if len(known.numbers) > _MAX_PIECES:
+            known = _Pieces(splitter, word_numbers)
+    words = list(word_numbers)
     keys = np.fromiter(map(murmurhash3_32, words), np.int64, len(words)) % 2**32
-    return Tokens(words, keys, np.concatenate(parts), offsets_of(np.concatenate(lengths)))
+    ids, lengths = map(np.concatenate, zip(*parts, strict=True))
+    return Tokens(words, keys, ids, offsets_of(lengths))
 
 
 def _in_order(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     if ids.min(initial=0) >= 0:
         return ids
     places = 2 * np.repeat(np.arange(len(lengths)), lengths) + (ids < 0)
-    return np.where(ids < 0, -2 - ids, ids)[np.argsort(places, kind="stable")]
+    return np.where(ids < 0, -1 - ids, ids)[np.argsort(places, kind="stable")]
 
 
 def as_text(value: object) -> str:

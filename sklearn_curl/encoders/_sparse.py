@@ -1,6 +1,7 @@
 """The product of sparse rows and weights, whose gradient covers the touched weights only."""
 
 import weakref
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from torch import Tensor, nn
 
 _PIECE = 2**20  # values; a tensor of this size comes from memory that is in use already
+_CACHED_PIECE = 2**18  # and one of this size stays in the processor's cache
 _PIECES_AT_ONCE = 7  # up to 32 MB, the allocator soon learns to keep the memory too
 
 
@@ -57,12 +59,16 @@ class Bags(NamedTuple):
         if n_rows <= _PIECES_AT_ONCE * size or not dense.is_cpu or dense.dtype != torch.float32:
             return self @ dense
         result = scratch.empty(n_rows, dense.shape[1])
-        for start in range(0, n_rows, size):
+        for rows, piece in self.pieces(size):
+            result[rows] = piece @ dense
+        return result
+
+    def pieces(self, size: int) -> Iterator[tuple[slice, "Bags"]]:
+        for start in range(0, len(self.indptr) - 1, size):
             indptr = self.indptr[start : start + size + 1]
             entries = slice(int(indptr[0]), int(indptr[-1]))
             piece = Bags(self.indices[entries], indptr - indptr[0], self.values[entries])
-            result[start : start + size] = piece @ dense
-        return result
+            yield slice(start, start + size), piece
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return nn.functional.embedding_bag(
@@ -79,13 +85,15 @@ class SparseBatch(NamedTuple):
     """Sparse rows and, for training, the non-empty rows of their transpose.
 
     The transpose is built on the host, since its size depends on the data and a device would
-    have to be waited for.
+    have to be waited for. If there is a ``step``, it gets the gradient, some rows and their values
+    at a time, and the weight gets none.
     """
 
     rows: Bags
     columns: Bags | None = None
     touched: Tensor | None = None
     scratch: Scratch | None = None
+    step: Callable[[Tensor, Tensor], None] | None = None
 
     @classmethod
     def of(cls, matrix: sparse.csr_array, scratch: Scratch | None = None) -> "SparseBatch":
@@ -116,6 +124,11 @@ class SparseProduct(torch.autograd.Function):
         return batch.rows @ weight
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        values = ctx.batch.columns.product_in_pieces(gradient.contiguous(), ctx.batch.scratch)
-        return row_gradient(ctx.batch.touched, values, ctx.shape), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None]:
+        batch, gradient = ctx.batch, gradient.contiguous()
+        if batch.step is None:
+            values = batch.columns.product_in_pieces(gradient, batch.scratch)
+            return row_gradient(batch.touched, values, ctx.shape), None
+        for rows, piece in batch.columns.pieces(1 + _CACHED_PIECE // gradient.shape[1]):
+            batch.step(batch.touched[rows], piece @ gradient)
+        return None, None

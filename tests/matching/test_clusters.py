@@ -33,10 +33,11 @@ def test_it_finds_the_clusters_with_nothing_known(most):
 
 
 def test_names_that_are_new_to_the_fit_and_common_in_the_table_do_not_join_people():
-    ids = entered(6)[1]
-    abroad = people(250, seed=1).assign(street=lambda frame: frame.city + " high street")
+    ids, abroad, rng = entered(6)[1], people(250, seed=1), np.random.default_rng(0)
+    for name in ("last", "street", "city"):
+        abroad[name] = rng.choice(abroad[name][:4], len(abroad))
     clusters = fitted(6).cluster(retyped(abroad.iloc[ids], 0))
-    assert adjusted_rand_score(ids, clusters) > 0.8
+    assert adjusted_rand_score(ids, clusters) > 0.7  # by the fit's weights alone, about 0.4
 
 
 def test_a_table_with_no_duplicates_has_none():

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..._preprocessing.features import Features
-from ..._preprocessing.preprocessor import Preprocessor, Request, text_step_for
+from ..._preprocessing.preprocessor import Preprocessor, Request
 from ..._recipes.registry import input_for, named_by
 from ..._utils.rules import is_auto
 from .parameters import Parameters
@@ -23,13 +23,11 @@ def read_with(fitted: Preprocessor, supervision: Supervision) -> Reading:
 
 
 def fit_and_read(supervision: Supervision, parameters: Parameters, seed: int) -> Reading:
-    preprocessor, text = parameters.preprocessor, None
-    wanted = input_for(parameters.encoder)
+    preprocessor, wanted = parameters.preprocessor, input_for(parameters.encoder)
     if is_auto(preprocessor):
         preprocessor = named_by(parameters.encoder)[0].default_preprocessor()
-    if is_auto(preprocessor) and not wanted.word_order:
-        text = text_step_for(supervision.rows, parameters.column_kinds)
     graph = None if supervision.noisy else supervision.graph
     layout = parameters.encoder_params.get("layout")
-    request = Request(text or preprocessor, seed, wanted, layout, parameters.column_kinds, graph)
-    return Reading(text, *Preprocessor.fit_read(supervision.rows, request))
+    request = Request(preprocessor, seed, wanted, layout, parameters.column_kinds, graph)
+    fitted, features = Preprocessor.fit_read(supervision.rows, request)
+    return Reading(fitted.text_step if is_auto(preprocessor) else None, fitted, features)

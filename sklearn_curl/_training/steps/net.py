@@ -32,6 +32,7 @@ from ..._recipes.base import Recipe
 from ..._torch.devices import computes_in_bfloat16
 from ..._torch.network import Network, encode
 from ..._utils.callbacks import copy_callbacks
+from ...encoders import LinearEncoder
 from ...encoders._sparse import SparseBatch, row_gradient
 from ..processes.distributed import ProcessGroup
 from .centres import CentreBatch
@@ -122,6 +123,8 @@ class ContrastiveNet(NeuralNet):
 
     def train_step_single(self, batch: tuple[Any, Target], **fit_params: Any) -> dict[str, Tensor]:
         inputs, target = batch
+        if isinstance(inputs, SparseBatch) and self._needs_no_gradient:
+            inputs = inputs._replace(step=self.optimizer_.early_step())
         with self.precision():
             raw = encode(self.module_, inputs)
         loss = self.criterion_(self.processes.gather(raw, target.counts), target.structure)
@@ -130,6 +133,12 @@ class ContrastiveNet(NeuralNet):
             _mark_rows_distinct(self.module_)
         self.processes.sum_gradients(self.module_)
         return {"loss": loss.detach(), "y_pred": raw.detach()}
+
+    @property
+    def _needs_no_gradient(self) -> bool:
+        """If nothing else reads the gradient, a CPU saves the time to write and read it."""
+        is_alone = not self.callbacks_ and self.processes.size == 1
+        return is_alone and self.device.type == "cpu" and type(self.module_) is LinearEncoder
 
     def precision(self) -> AbstractContextManager[Any]:
         """bfloat16 needs no loss scaling. It pays for convolutions; the loss stays in float32."""

@@ -26,6 +26,11 @@ def _dot(left: Tensor, right: Tensor) -> Tensor:
     return (left * right).sum(dim=-1)
 
 
+def _column_of_dots(left: Tensor, right: Tensor) -> Tensor:
+    """`_dot` with no temporary. With ``right[:, :, None]``, a CPU takes four times as long."""
+    return (left[:, None] @ right[:, None].mT)[:, 0]
+
+
 def _mask(logits: Tensor, structure: BatchStructure) -> Tensor:
     return logits.index_put_(tuple(structure.excluded), logits.new_full((), -math.inf))
 
@@ -89,7 +94,7 @@ class _FusedLogistic(torch.autograd.Function):
         n_rest = (structure.sizes[own] - 1).to(Z)
         sums, means = _block_sums(Z, structure), _block_sums(Z, structure, shares) / temperature
         rest = sums.index_select(0, structure.block).sub_(Z)
-        positive = (Z[:, None] @ rest[:, :, None])[:, 0] / (n_rest * temperature)
+        positive = _column_of_dots(Z, rest) / (n_rest * temperature)
 
         dtype = _product_dtype(Z, len(means), temperature, unit)
         anchors, means = Z.to(dtype), means.to(dtype)
@@ -116,7 +121,7 @@ class _FusedLogistic(torch.autograd.Function):
 
         scale = upstream / (len(Z) * math.log(2))
         if ctx.unit:
-            gradient.addcmul_(Z, (Z[:, None] @ gradient[:, :, None])[:, 0], value=-1)
+            gradient.addcmul_(Z, _column_of_dots(Z, gradient), value=-1)
             scale = scale * inverse_length.masked_fill(inverse_length >= 1e12, 0)
         return gradient.mul_(scale), None, None, None
 

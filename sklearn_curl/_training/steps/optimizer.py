@@ -1,6 +1,7 @@
 """One optimiser for dense gradients, sparse ones and the kernels of convolutions."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -43,7 +44,7 @@ class HybridOptimizer(torch.optim.Optimizer):
             others = []
             for parameter in updated:
                 if parameter.grad.is_sparse:
-                    self._step_rows(parameter, rows_lr)
+                    self._step_rows(parameter, rows_lr, *_rows_to_step(parameter))
                 elif group["muon"] and parameter.ndim > 2:
                     self._step_kernel(parameter, lr, group)
                 else:
@@ -61,15 +62,18 @@ class HybridOptimizer(torch.optim.Optimizer):
         kernel.mul_(1 - lr * group["weight_decay"])
         kernel.sub_(direction.reshape(kernel.shape), alpha=0.2 * lr * max(direction.shape) ** 0.5)
 
-    def _step_rows(self, parameter: Any, lr: float) -> None:
-        gradient = parameter.grad
-        if gradient.is_cpu or gradient.is_coalesced():
-            rows, values = touched_rows(gradient)
-        else:  # to find the distinct rows, the host would have to wait for the device
-            rows = torch.arange(len(parameter), device=parameter.device)
-            values = torch.zeros_like(parameter).index_add_(
-                0, gradient._indices()[0], gradient._values()
-            )
+    def early_step(self) -> Callable[[Tensor, Tensor], None] | None:
+        """Give a step for some rows of a lone table, which need not wait for the whole gradient.
+
+        There is none before the first step, which measures the typical row.
+        """
+        (group,) = self.param_groups
+        table, *others = group["params"]
+        if others or not self.state.get(table):
+            return None
+        return partial(self._step_rows, table, group["lr"] * self.pace)
+
+    def _step_rows(self, parameter: Any, lr: float, rows: Tensor, values: Tensor) -> None:
         state = self.state[parameter]
         squares = torch.linalg.vector_norm(values, dim=1).square()
         if not state:
@@ -101,6 +105,15 @@ class HybridOptimizer(torch.optim.Optimizer):
             eps=1e-8,
             maximize=False,
         )
+
+
+def _rows_to_step(parameter: Any) -> tuple[Tensor, Tensor]:
+    gradient = parameter.grad
+    if gradient.is_cpu or gradient.is_coalesced():
+        return touched_rows(gradient)
+    # To find the distinct rows, the host would have to wait for the device.
+    values = torch.zeros_like(parameter).index_add_(0, gradient._indices()[0], gradient._values())
+    return torch.arange(len(parameter), device=parameter.device), values
 
 
 def _can_fuse(parameter: Any) -> bool:

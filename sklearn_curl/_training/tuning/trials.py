@@ -23,7 +23,7 @@ from .guesses import first_guess
 _TEMPERATURES = (0.03, 0.05, 0.08, 0.125, 0.2, 0.32, 0.5, 0.8)
 # The least temperature of a table of terms, below so many rows. Short trials prefer lower ones
 # there, with which the whole run memorises: on 70,000 sentences, 0.05 cost 3 points.
-_COLDEST = {100_000: 0.125, 300_000: 0.08}
+_COLDEST = {100_000: 0.125, 300_000: 0.08, 1_000_000: 0.05}
 _RATE_FACTORS = (3.0, 10.0, 30.0)
 _TRIAL_COMPONENTS = 128
 _TRIAL_STEPS = 60
