@@ -106,13 +106,33 @@ def _commonest(frequency: np.ndarray, most: int) -> np.ndarray:
 
 def find_keys(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return each key's position among the sorted known ones, or -1."""
-    if len(keys) < 1000:
-        found = np.searchsorted(known[:-1], keys)
-        return np.where(known[found] == keys, found, -1)
-    order = np.argsort(keys)  # searches in order stay in the processor's cache
-    position = np.empty(len(keys), np.int32)
-    position[order] = np.searchsorted(known[:-1], keys[order])
+    if len(keys) > len(known):  # then it pays to build a table
+        position = _guess_by_hash(keys, known)
+        is_unsure = position < 0
+        position[is_unsure] = np.searchsorted(known[:-1], keys[is_unsure])
+    elif len(keys) > 1000:
+        order = np.argsort(keys)  # searches in order stay in the processor's cache
+        position = np.empty(len(keys), np.int32)
+        position[order] = np.searchsorted(known[:-1], keys[order])
+    else:
+        position = np.searchsorted(known[:-1], keys)
     return np.where(known[position] == keys, position, np.int32(-1))
+
+
+def _guess_by_hash(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Give the only position that each key can have, or -1 if several known ones hash alike."""
+    n_bits = (8 * len(known)).bit_length()
+
+    def slots(values: np.ndarray) -> np.ndarray:
+        spread = values.astype(np.uint64)
+        spread *= np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
+        spread >>= np.uint64(64 - n_bits)
+        return spread.view(np.int64)
+
+    table, own, places = np.zeros(2**n_bits, np.int32), slots(known), np.arange(len(known))
+    table[own] = places
+    table[own[table[own] != places]] = -1
+    return table[slots(keys)]
 
 
 def _tf_idf(

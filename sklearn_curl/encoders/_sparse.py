@@ -10,7 +10,6 @@ from scipy import sparse
 from torch import Tensor, nn
 
 _PIECE = 2**20  # values; a tensor of this size comes from memory that is in use already
-_CACHED_PIECE = 2**18  # and one of this size stays in the processor's cache
 _PIECES_AT_ONCE = 7  # up to 32 MB, the allocator soon learns to keep the memory too
 
 
@@ -129,6 +128,6 @@ class SparseProduct(torch.autograd.Function):
         if batch.step is None:
             values = batch.columns.product_in_pieces(gradient, batch.scratch)
             return row_gradient(batch.touched, values, ctx.shape), None
-        for rows, piece in batch.columns.pieces(1 + _CACHED_PIECE // gradient.shape[1]):
+        for rows, piece in batch.columns.pieces(max(1, _PIECE // gradient.shape[1])):
             batch.step(batch.touched[rows], piece @ gradient)
         return None, None

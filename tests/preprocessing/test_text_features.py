@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from sklearn_curl._data.rows import as_rows
 from sklearn_curl._preprocessing.splitting import SPLITTERS
-from sklearn_curl._preprocessing.text import Subwords, Words, WordSequences
+from sklearn_curl._preprocessing.text import Subwords, Words, WordSequences, find_keys
 from sklearn_curl._preprocessing.tokens import tokenize
 
 
@@ -107,3 +107,12 @@ def test_one_huge_word_costs_about_its_length_and_is_read_whole():
 def test_the_gru_says_that_it_cuts_long_texts():
     with pytest.warns(UserWarning, match="first 256 words"):
         WordSequences.fit_read(as_rows(["word " * 257]))
+
+
+@pytest.mark.parametrize(("n_keys", "n_known"), [(5, 1), (50, 300), (2000, 3000), (9000, 3000)])
+def test_keys_are_found_as_a_dict_finds_them(n_keys, n_known):
+    rng = np.random.default_rng(0)
+    pool = np.append(-1, rng.integers(2**62, size=2 * n_known))
+    known, keys = np.unique(pool[-n_known:]), rng.choice(pool, n_keys)
+    places = {key: place for place, key in enumerate(known)}
+    assert find_keys(keys, known).tolist() == [places.get(key, -1) for key in keys]

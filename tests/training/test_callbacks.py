@@ -192,3 +192,12 @@ def test_global_generators_are_neither_read_nor_changed():
             results.append(embedder(encoder="mlp", augment=0.2).fit_transform(X, groups=groups))
             assert states() == before
     assert_array_equal(*results)
+
+
+def test_a_callback_gets_the_gradient_of_a_table_and_changes_no_weight(monkeypatch):
+    monkeypatch.setattr("sklearn_curl.encoders._sparse._PIECE", 12)
+    rows = sparse.csr_array(X.clip(min=0))
+    watcher, seen = spy("on_grad_computed", lambda net: net.module_.weight.grad is not None)
+    watched, alone = (fit.fit(rows, groups=groups) for fit in (embedder(watcher), embedder()))
+    assert set(seen) == {True}
+    assert_array_equal(watched.transform(rows), alone.transform(rows))
