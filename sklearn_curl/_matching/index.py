@@ -28,9 +28,12 @@ class RecordIndex:
     _token: str | None
     _saved: Record
 
+    def __init__(self) -> None:
+        raise TypeError("Get a RecordIndex from a fitted RecordMatcher: matcher.index(candidates).")
+
     @classmethod
     def _of(cls, table: Table, model: MatchingModel) -> "RecordIndex":
-        index = cls()
+        index = cls.__new__(cls)
         index._table, index._records, index._token, index._saved = table, None, None, {}
         index._read_by(model)
         return index

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from sklearn_curl import ContrastiveEmbedder, RecordMatcher
+from sklearn_curl import ContrastiveEmbedder, RecordIndex, RecordMatcher
 from sklearn_curl._matching import search
 from sklearn_curl._matching.known import NO_PAIRS
 from tests.matching.people import EVERYONE, MATCHES, OURS, THEIRS, f1, people, retyped
@@ -210,3 +210,19 @@ def test_threads_and_a_dask_cluster_give_the_same_links(monkeypatch, capsys):
     assert f1(pairs_of(in_threads), pairs_of(expected)) > 0.99
     with Client(n_workers=1, threads_per_worker=2, dashboard_address=None), parallel_config("dask"):
         assert_allclose(matcher.link(OURS, THEIRS).probability, in_threads.probability)
+
+
+def test_an_index_is_only_made_by_a_matcher():
+    with pytest.raises(TypeError, match=r"matcher\.index\(candidates\)"):
+        RecordIndex()
+
+
+def test_a_table_of_empty_records_has_no_links():
+    empty = THEIRS[:3].map(lambda cell: None)
+    assert not len(fitted().link(OURS[:3], empty).left)
+    assert not len(fitted().link(empty, THEIRS).left)
+
+
+def test_an_index_can_stand_for_the_records_to_look_up():
+    found, expected = (fitted().link(X, THEIRS) for X in (fitted().index(OURS), OURS))
+    assert_array_equal(found.probability, expected.probability)

@@ -59,6 +59,13 @@ def fit(name, X, pretrained=None):
         return RecordMatcher(random_state=0).fit(
             X[::2], candidates=X[1::2], matches=np.c_[:24, :24]
         )
+    if name == "matcher_with_embedder":  # and it has not seen the last records
+        matcher = RecordMatcher(ContrastiveEmbedder(3, max_epochs=2, device="cpu"), random_state=0)
+        with (
+            patch.multiple("sklearn_curl._matching.fitting", _LEAST_FOR_EMBEDDER=1, _LEAST_GAIN=-9),
+            patch("sklearn_curl._matching.examples._LEAST_MATCHES", 5),
+        ):
+            return matcher.fit(X[:36:2], candidates=X[1:36:2], matches=np.c_[:18, :18])
     if name == "matcher_of_one_table":
         return RecordMatcher(random_state=0).fit(X, groups=GROUPS)
     if name.startswith("few_shot"):

@@ -58,6 +58,7 @@ def inputs():
         "signed": signed,
         "matcher": typed[["title", "zip", "day"]],
         "matcher_of_one_table": texts,
+        "matcher_with_embedder": typed[["title", "zip", "day"]],
         "table": table,
         "typed_table": typed,
         "plain_table": table[["shop", "price"]],

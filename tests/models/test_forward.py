@@ -41,10 +41,10 @@ def test_many_rows_are_spread_over_the_allowed_threads(monkeypatch):
     monkeypatch.setattr(model, "forward", noting)
     with threadpool_limits(1):
         alone = embedder.transform(texts)
-    assert threads == [threading.current_thread()] * 4
+    assert threads == [threading.current_thread()] * 3
     with threadpool_limits(2):
         np.testing.assert_array_equal(embedder.transform(texts), alone)
-    assert threading.current_thread() not in threads[4:]
+    assert threading.current_thread() not in threads[3:]
 
 
 @pytest.mark.parametrize("offset", [0, 2, 1e5])

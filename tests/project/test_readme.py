@@ -15,7 +15,7 @@ def test_the_examples_run_and_the_search_trains_six_times(tmp_path, monkeypatch,
     names = {}
     for code in re.findall(r"```python\n(.*?)```", README, flags=re.DOTALL):
         exec(code, names)
-    assert float(capsys.readouterr().out) > 0.6
+    assert float(capsys.readouterr().out) > 0.7
     assert names["search"].best_score_ > 0.85
     assert len(list(Path("cache").rglob("*.zip"))) == 6
 
