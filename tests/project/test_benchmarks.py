@@ -89,9 +89,9 @@ def test_results_of_another_commit_are_measured_again(tmp_path):
 
 
 def test_simulated(quick):
-    rows = quick("accuracy.simulated", "--tasks", "suggest_rows", "wiki-articles").set_index("task")
+    rows = quick("accuracy.simulated", "--tasks", "suggest_rows", "banking77").set_index("task")
     assert rows.loc["suggest_rows", "suggested"] > rows.loc["suggest_rows", "random"]
-    assert rows.loc["wiki-articles", "few-shot"] > 80
+    assert rows.loc["banking77", "few-shot"] > 80
 
 
 def test_the_natural_sets_are_built_from_their_repositories_layouts(tmp_path):
