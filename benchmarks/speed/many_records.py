@@ -54,11 +54,11 @@ def splink(folder, n_records):
 
 
 def approximation(folder, n_records):
-    """The share of the true pairs that end in one cluster, by the graph and by the exact search."""
+    """The share of the true pairs that end in one cluster, by the rough and the exact search."""
     records, ids = grown(folder, n_records)
     matcher, usual = RecordMatcher(n_jobs=-1, random_state=0).fit(records), search.MOST_EXACT
     figures = {}
-    for name, search.MOST_EXACT in {"recall, graph": 0, "recall, exact": n_records}.items():
+    for name, search.MOST_EXACT in {"recall, index": 0, "recall, exact": n_records}.items():
         sizes = pd.Series(ids).groupby([ids, matcher.cluster(records)]).size()
         figures[name] = (
             100 * sizes @ (sizes - 1) / np.sum(np.bincount(ids) * (np.bincount(ids) - 1))

@@ -11,8 +11,9 @@ from .._data.rows import is_missing
 from .clusters import agglomerate, one_to_one
 from .known import NO_PAIRS
 from .model import MatchingModel
-from .neighbours import Work, keys_of
+from .neighbours import Work
 from .records import Records
+from .search import keys_of
 
 
 def links(

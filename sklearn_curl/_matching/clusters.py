@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .neighbours import keys_of
+from .search import keys_of
 
 _LINKS_A_RECORD = 4  # Two neighbours, both ways. With one, 50,000 people lost a point to chains.
 

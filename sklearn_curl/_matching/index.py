@@ -9,9 +9,10 @@ from .._model.estimator import check_format
 from .._model.format import FORMAT, Record, pack, unpack
 from .._version import __version__
 from .cells import Table
+from .graph import Graph
 from .model import MatchingModel
 from .records import Records
-from .search import Graph, make_searchable
+from .search import make_searchable
 
 
 class RecordIndex:
@@ -52,17 +53,17 @@ class RecordIndex:
         if is_current:
             records = model.reader.read_searched(self._table, 1, "candidates")
             records.views, graph = unpack(self._saved["views"]), self._saved["graph"]
-            records.graph = None if graph is None else Graph(graph)
+            records.finder = None if graph is None else Graph(graph)
         else:
             records = model.searched(self._table, 1, "candidates")
-            make_searchable(records)
+        make_searchable(records)
         self._records, self._token, self._saved = records, model.token, {}
         return records
 
     def __getstate__(self) -> Record:
         table, records, slow = self._table, self._records, self._saved
         if records is not None:
-            graph = None if records.graph is None else records.graph.as_array()
+            graph = records.finder.as_array() if isinstance(records.finder, Graph) else None
             slow = {"views": pack(records.views), "graph": graph}
         cells = [own.tolist() for own in table.cells]
         state: dict[str, Any] = {"format": FORMAT, "written_by": __version__, "token": self._token}

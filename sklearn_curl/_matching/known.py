@@ -10,8 +10,8 @@ from scipy import sparse
 from .._data.graph import Groups, components_of, some_pairs
 from .._data.ids import check_ids, id_codes, one_hot
 from .._data.rows import as_typed
-from .neighbours import keys_of
 from .records import Records
+from .search import keys_of
 
 NO_PAIRS = np.zeros((0, 2), np.int64)
 _MOST_PAIRS = 5000  # that are drawn from the groups, beside those that the search finds

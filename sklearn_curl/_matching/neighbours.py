@@ -10,13 +10,9 @@ from joblib import Parallel, delayed
 from .._utils.progress import progress
 from . import features
 from .records import Records
-from .search import cosines, nearest
+from .search import cosines, keys_of, nearest
 
 _CHUNK_ROWS = 512
-
-
-def keys_of(pairs: np.ndarray) -> np.ndarray:
-    return pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
 
 
 @dataclass

@@ -58,7 +58,7 @@ class Records:
     """``terms`` has length 1. ``words`` has a weight for each whole word, and ``codes`` for those
     with a digit. ``fields`` are the columns that both tables have.
 
-    ``views`` has further vectors of length 1 by name, and ``graph`` any approximate index. Only
+    ``views`` has further vectors of length 1 by name, and ``finder`` any approximate index. Only
     records of one ``reader`` can be compared.
     """
 
@@ -71,14 +71,19 @@ class Records:
     fields: list[Cells]
     digests: np.ndarray
     views: dict[str, Matrix] = field(default_factory=dict)
-    graph: Any = None
+    finder: Any = None
 
     def __len__(self) -> int:
         return len(self.table)
 
     @cached_property
     def by_term(self) -> sparse.csr_array:
-        return self.terms.T.tocsr()
+        """For each term, the records that have it. Of copies, only the first is there."""
+        by_term = self.terms.T.tocsr()
+        is_copy = self.originals != np.arange(len(self))
+        by_term.data[is_copy[by_term.indices]] = 0
+        by_term.eliminate_zeros()
+        return by_term
 
     @cached_property
     def originals(self) -> np.ndarray:

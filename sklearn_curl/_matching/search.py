@@ -1,19 +1,25 @@
-"""Finding each record's nearest candidates: exactly in a small table, and by a graph in a large."""
+"""Finding each record's nearest candidates: exactly in a small table, and roughly in a large."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
 from .._data.rows import Matrix, unit_length
-from .._preprocessing.sketch import sketch
+from .graph import Graph
+from .rare_terms import RareTerms
 from .records import Records
 
-MOST_EXACT = 12_000  # candidates; there, both ways take about as long
-_WIDTH = 256  # of the graph's vectors
+MOST_EXACT = 12_000  # candidates
 _FETCHED = 4  # times as many as wanted, to be ranked again by their true cosines
-_LINKS, _BUILDING_EFFORT = 16, 64
+_N_PROBES, _FETCHED_FOR_PROBES = 128, 48
+# Of probes that lost so much, 97% were found among 500,000 people, and 53% among categories alone.
+_LOST_SHARE, _LEAST_FOUND = 0.35, 0.9
+
+
+def keys_of(pairs: np.ndarray) -> np.ndarray:
+    return pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
 
 
 def paired(left: Matrix, right: Matrix, pairs: np.ndarray) -> np.ndarray:
@@ -32,55 +38,28 @@ def cosines(left: Records, right: Records, pairs: np.ndarray) -> np.ndarray:
 
 
 def make_searchable(records: Records) -> None:
-    """Build the graph of a large table, in one thread so that it is the same each time."""
-    if len(records) > MOST_EXACT and records.graph is None:
-        records.graph = Graph.of(records)
+    """Give a large table an index. The graph is slower, and the more so the larger it is."""
+    if len(records) <= MOST_EXACT or records.finder is not None:
+        return
+    by_rare_terms = RareTerms(records.by_term)
+    suffices = "pretrained" not in records.views and _finds_close_pairs(by_rare_terms, records)
+    records.finder = by_rare_terms if suffices else Graph.of(records)
 
 
-class Graph:
-    """usearch's index over a sketch of the terms. It pickles as one array of bytes."""
+def _finds_close_pairs(finder: RareTerms, records: Records) -> bool:
+    """Try it beside the exact search, on records that have lost their rarest terms.
 
-    def __init__(self, saved: np.ndarray | None = None) -> None:
-        from usearch.index import Index
-
-        self.index: Any = Index(
-            ndim=_WIDTH,
-            metric="cos",
-            dtype="i8",
-            connectivity=_LINKS,
-            expansion_add=_BUILDING_EFFORT,
-        )
-        if saved is not None:
-            self.index.load(bytearray(saved.data))
-
-    @classmethod
-    def of(cls, records: Records) -> "Graph":
-        graph, distinct = cls(), np.unique(records.originals)
-        for rows in np.array_split(distinct, 1 + len(distinct) // 2**14):
-            graph.index.add(rows, _coarse(records, rows), threads=1)
-        return graph
-
-    def as_array(self) -> np.ndarray:
-        return np.frombuffer(self.index.save(), np.uint8)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (self.as_array(),)
-
-    def search(self, records: Records, rows: np.ndarray, n: int) -> np.ndarray:
-        """Give pairs of these rows and about ``n`` candidates each."""
-        found = self.index.search(_coarse(records, rows), n, threads=1)
-        keys = np.atleast_2d(found.keys).astype(np.int64)
-        counts = found.counts if len(rows) > 1 else np.array([keys.size])
-        is_found = np.arange(keys.shape[1]) < counts[:, None]
-        return np.column_stack([np.repeat(rows, counts), keys[is_found]])
-
-
-def _coarse(records: Records, rows: np.ndarray) -> np.ndarray:
-    vectors = unit_length(sketch(records.terms[rows], _WIDTH))
-    if (pretrained := records.views.get("pretrained")) is not None:
-        vectors += sketch(pretrained[rows], _WIDTH)
-    largest = np.abs(vectors).max(axis=1, keepdims=True).clip(min=1e-9)
-    return np.round(127 * vectors / largest).astype(np.int8)
+    It fails where little more than a mix of common values tells the records apart.
+    """
+    distinct = np.unique(records.originals)
+    some = records.terms[distinct[:: 1 + len(distinct) // _N_PROBES]]
+    probes = replace(records, terms=unit_length(finder.without_rarest(some, _LOST_SHARE)))
+    found = []
+    for rows in np.array_split(np.arange(some.shape[0]), 1 + some.shape[0] // 16):
+        pairs, own = _best(rows, (probes.terms[rows] @ records.by_term).toarray(), 1)
+        fetched = finder.search(probes, rows, _FETCHED_FOR_PROBES)
+        found += np.isin(keys_of(pairs[own > 0]), keys_of(fetched)).tolist()
+    return sum(found) >= _LEAST_FOUND * len(found)
 
 
 def nearest(left: Records, right: Records, rows: np.ndarray, n: int) -> np.ndarray:
@@ -88,10 +67,10 @@ def nearest(left: Records, right: Records, rows: np.ndarray, n: int) -> np.ndarr
 
     Within one table, no record is its own candidate. Of copies, only the first is one.
     """
-    if right.graph is None:
-        pairs, sums = _best_of_all(left, right, rows, n + 1)
+    if right.finder is None:
+        pairs, sums = _best(rows, _all_sums(left, right, rows), n + 1)
     else:
-        pairs = right.graph.search(left, rows, _FETCHED * n)
+        pairs = right.finder.search(left, rows, _FETCHED * n)
         sums = cosines(left, right, pairs).sum(axis=1)
     is_kept = (left.lengths[pairs[:, 0]] > 0) & (right.lengths[pairs[:, 1]] > 0) & (sums > 0)
     if left is right:
@@ -101,15 +80,17 @@ def nearest(left: Records, right: Records, rows: np.ndarray, n: int) -> np.ndarr
     return pairs[np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0]) < n]
 
 
-def _best_of_all(
-    left: Records, right: Records, rows: np.ndarray, n: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _all_sums(left: Records, right: Records, rows: np.ndarray) -> np.ndarray:
     sums = (left.terms[rows] @ right.by_term).toarray()
     for name, vectors in left.views.items():
         products = vectors[rows] @ right.views[name].T
         sums += products.toarray() if sparse.issparse(products) else products
     sums[:, right.originals != np.arange(len(right))] = -np.inf
-    n = min(n, len(right))
+    return sums
+
+
+def _best(rows: np.ndarray, sums: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    n = min(n, sums.shape[1])
     best = np.argpartition(-sums, n - 1, axis=1)[:, :n]
     pairs = np.column_stack([np.repeat(rows, n), best.ravel()])
     return pairs, np.take_along_axis(sums, best, axis=1).ravel()

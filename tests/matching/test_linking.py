@@ -15,7 +15,9 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from sklearn_curl import ContrastiveEmbedder, RecordIndex, RecordMatcher
 from sklearn_curl._matching import search
+from sklearn_curl._matching.graph import Graph
 from sklearn_curl._matching.known import NO_PAIRS
+from sklearn_curl._matching.rare_terms import RareTerms
 from tests.matching.people import EVERYONE, MATCHES, OURS, THEIRS, f1, people, retyped
 from tests.models.test_files import names_in
 
@@ -182,7 +184,11 @@ def test_the_exact_search_is_brute_force():
     assert len(probabilities) == len(pairs)
 
 
-def test_an_approximate_index_saves_as_plain_arrays_and_outlives_a_refit(monkeypatch):
+@pytest.mark.parametrize(("budget", "finder"), [(300, RareTerms), (1, Graph)])
+def test_an_approximate_index_saves_as_plain_arrays_and_outlives_a_refit(
+    monkeypatch, budget, finder
+):
+    monkeypatch.setattr("sklearn_curl._matching.rare_terms._BUDGET", budget)
     exact = fitted().link(OURS, THEIRS)
     monkeypatch.setattr(search, "MOST_EXACT", 10)
     saved = pickle.dumps((fitted(), fitted().index(THEIRS)))
@@ -190,10 +196,34 @@ def test_an_approximate_index_saves_as_plain_arrays_and_outlives_a_refit(monkeyp
     assert ours == {"sklearn_curl.RecordMatcher", "sklearn_curl.RecordIndex"}
     matcher, index = pickle.loads(saved)
     assert f1(pairs_of(matcher.link(OURS, index)), pairs_of(exact)) > 0.99
-    assert index._records.graph is not None
+    assert type(index._records.finder) is finder
     assert matcher.link(THEIRS[:1], index).right.tolist() == [0]
     matcher.fit(OURS[100:], candidates=THEIRS[:300])
     assert f1(pairs_of(matcher.link(OURS, index)), MATCHES) > 0.93
+
+
+def test_the_search_by_rare_terms_is_a_plain_loop(monkeypatch):
+    monkeypatch.setattr("sklearn_curl._matching.rare_terms._BUDGET", 60)
+    left, right = fitted()._both(OURS, THEIRS)
+    finder, table = RareTerms(right.by_term), right.terms.toarray()
+    counts, found = (table > 0).sum(axis=0), finder.search(left, np.arange(200, 240), 3)
+    for row in range(200, 240):
+        own, scores, spent = left.terms[[row]], np.zeros(len(right)), 0
+        for term, weight in sorted(
+            zip(own.indices, own.data, strict=True), key=lambda t: counts[t[0]]
+        ):
+            spent += counts[term]
+            scores += weight * table[:, term] * (spent <= 60)
+        candidates = found[found[:, 0] == row, 1]
+        assert_allclose(np.sort(scores[candidates]), np.sort(scores[scores > 0])[-3:], atol=1e-6)
+        assert_array_equal(finder.search(left, np.array([row]), 3)[:, 1], candidates)
+
+
+def test_a_pretrained_model_has_a_say_in_the_approximate_search(monkeypatch):
+    monkeypatch.setattr(search, "MOST_EXACT", 10)
+    matcher = RecordMatcher(pretrained=HashingVectorizer(n_features=64), random_state=0)
+    index = matcher.fit(OURS[200:260], candidates=THEIRS[:60]).index(THEIRS)
+    assert type(index._records.finder) is Graph
 
 
 @pytest.mark.slow

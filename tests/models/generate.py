@@ -107,7 +107,7 @@ if __name__ == "__main__":
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator, protocol=4))
         np.save(folder / f"{name}.npy", output(estimator, X))
     X = inputs()["matcher"]
-    with patch("sklearn_curl._matching.search.MOST_EXACT", 0):
+    with patch.multiple("sklearn_curl._matching.search", MOST_EXACT=0, _LEAST_FOUND=2):
         index = pickle.loads((folder / "matcher.pickle").read_bytes()).index(X[1::2])
     (folder / "index.pickle").write_bytes(pickle.dumps(index, protocol=4))
     for name, (encoder, batch) in encoders().items():
