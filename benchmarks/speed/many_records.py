@@ -82,14 +82,14 @@ def one_record(folder, n_records):
     }
 
 
-# The largest comes last, since the peak of memory is that of the process.
+# The peak of memory is that of the process, so only the first two have their own.
 COSTS = {
     "cluster 50,000": (clustering, 50_000),
+    "cluster 500,000": (clustering, 500_000),
     "Splink 50,000": (splink, 50_000),
     "fitted on a tenth": (partial(clustering, share_in_fit=0.1), 50_000),
     "approximation": (approximation, 20_000),
     "one record": (one_record, 100_000),
-    "cluster 500,000": (clustering, 500_000),
 }
 
 

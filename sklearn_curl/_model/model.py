@@ -91,7 +91,7 @@ class Model:
     def _chunk_rows(self, n_rows: int) -> int:
         """Each distinct word is worked on once a chunk, so texts come in large ones.
 
-        There are still three, so that one is read while the other is embedded.
+        There are still three, so that one is read while another is embedded.
         """
         if self.preprocessor.kind != "text":
             return CHUNK_ROWS

@@ -54,6 +54,7 @@ class CNNEncoder(nn.Module):
         for before, width in pairwise(widths):
             self.stages.append(_convolution(before, width, kernel, pool))
             self.residuals.append(_convolution(width, width, kernel))
+        # Some of these channels die. Keeping them alive gained nothing on CIFAR-100 at 16 pixels.
         self.last = _convolution(widths[-1], 3 * widths[-1], (1, 1))
         # Pooled activations are all positive: uncentred, every image would start out alike.
         self.head = nn.Sequential(
