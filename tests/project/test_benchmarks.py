@@ -161,7 +161,7 @@ def test_records(quick):
 def test_many_records(quick):
     rows = quick("speed.many_records", "--costs", "approximation", "one record").set_index("cost")
     assert rows.loc["one record", "seconds"] > 0
-    assert abs(rows["recall, graph"] - rows["recall, exact"]).max() < 10
+    assert abs(rows["recall, index"] - rows["recall, exact"]).max() < 10
 
 
 def test_few_shot_costs(quick):
@@ -169,7 +169,7 @@ def test_few_shot_costs(quick):
 
 
 def test_temperature(quick):
-    rows = quick("accuracy.temperature", "--rows", "7000", "--temperatures", "0.05")
+    rows = quick("accuracy.temperature", "--rows", "7000", "--seeds", "1", "--temperatures", "0.05")
     assert rows["used"][1] == 0.05 < rows["used"][0]
 
 
