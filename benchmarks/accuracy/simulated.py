@@ -20,16 +20,6 @@ def draw(y, n_each, seed):
     return order[np.arange(len(y)) - np.searchsorted(y[order], y[order]) < n_each]
 
 
-def compare(pairs, X, y, X_test, y_test, n_each, n_draws, cache):
-    """The few-shot classifier's accuracy, over draws of ``n_each`` labels a class."""
-    classifier = FewShotClassifier(memory=cache, random_state=0)
-    scores = []
-    for seed in range(n_draws):
-        rows = draw(y, n_each, seed)
-        scores.append(classifier.fit(X[rows], y[rows], pairs=pairs).score(X_test, y_test))
-    return {"few-shot": 100 * float(np.mean(scores))}
-
-
 def mean_classifier(Z, y, Z_test, y_test, draws):
     scores = [MeanClassifier("cosine").fit(Z[r], y[r]).score(Z_test, y_test) for r in draws]
     return 100 * float(np.mean(scores))
@@ -41,8 +31,11 @@ def banking(folder, cache):
     pairs = SimilarPairs.from_groups(task.X, task.groups)
     X, y, X_test, y_test = (a[i::2] for i in (0, 1) for a in (task.X_test, task.y_test))
     embed = ContrastiveEmbedder(random_state=0, memory=cache).fit(pairs).transform
-    alone = mean_classifier(embed(X), y, embed(X_test), y_test, [draw(y, 2, s) for s in range(5)])
-    return {"embedding alone": alone, **compare(pairs, X, y, X_test, y_test, 2, 5, cache)}
+    draws = [draw(y, 2, seed) for seed in range(5)]
+    alone = mean_classifier(embed(X), y, embed(X_test), y_test, draws)
+    classifier = FewShotClassifier(memory=cache, random_state=0)
+    scores = [classifier.fit(X[r], y[r], pairs=pairs).score(X_test, y_test) for r in draws]
+    return {"embedding alone": alone, "few-shot": 100 * float(np.mean(scores))}
 
 
 def suggested(folder, cache):

@@ -57,7 +57,7 @@ class MatchingModel:
 
     def looked_up(self, table: Table, searched: Records) -> Records:
         """Only the searched table changes the weights, so a record's answer is its own."""
-        return self._with_views(searched.reader.read(table, 0, "X"))
+        return self._with_views(searched.reader.read(table))
 
     def _with_views(self, records: Records) -> Records:
         records.views = {own: view_of(records, view) for own, view in self.views.items()}

@@ -128,9 +128,9 @@ class Reader:
         records = [reader._weigh(table, counts[side], side) for side, table in enumerate(tables)]
         return records[0], records[-1]
 
-    def read(self, table: Table, side: int, name: str) -> Records:
+    def read(self, table: Table) -> Records:
         """Read a table whose records are to be looked up in another."""
-        table, side = self._arranged(table, side, name)
+        table, side = self._arranged(table, 0, "X")
         return self._weigh(table, self._count(table), side)
 
     def read_searched(self, table: Table, side: int, name: str) -> Records:

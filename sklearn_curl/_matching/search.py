@@ -11,7 +11,7 @@ from .graph import Graph
 from .rare_terms import RareTerms
 from .records import Records
 
-MOST_EXACT = 12_000  # candidates
+MOST_EXACT = 12_000  # candidates. The exact search is quadratic, and takes seconds up to here.
 _FETCHED = 4  # times as many as wanted, to be ranked again by their true cosines
 _N_PROBES, _FETCHED_FOR_PROBES = 128, 48
 # Of probes that lost so much, 97% were found among 500,000 people, and 53% among categories alone.
