@@ -1,149 +1,150 @@
-"""A whole fit of the matcher."""
+"""A fit of the matcher: blocking, comparison, the prior's rounds, and then the labels."""
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
 
-import joblib
 import numpy as np
 from sklearn.base import clone
 
 from .._data.pairs import SimilarPairs
 from .._embedder import ContrastiveEmbedder
 from .._utils.warnings import NothingLearnedWarning
-from .features import margins
-from .known import NO_PAIRS, Known
-from .model import MatchingModel, Rivals, view_of
-from .neighbours import Neighbours, Work
-from .partners import partners_in
-from .pool import MUTUAL, Pool
-from .records import Reader, Records
-from .report import Entry, cross_validate
-from .search import make_searchable, nearest
-from .teaching import teach
+from . import prior
+from .blocking import NO_PAIRS, keys_of, nearest_vectors
+from .comparison import Comparisons, Work, in_order
+from .labels import components
+from .learning import LEARNED, Examples, Forest, held_out_log_odds, learned_measures, pair_features
+from .model import MatchingModel, judged, view_of
+from .records import Records
+from .report import Entry, empty_report, report_of
 
-LEARNED = "learned"
-_MOST_WHOLE, _SAMPLE = 20_000, 3000  # left records that are all searched, and those of more
-_SAMPLE_OF_ONE_TABLE = 1000
+_LEAST_LABELS = 10
 _LEAST_FOR_EMBEDDER = 100  # known matches
 _LEAST_GAIN = 0.03  # of the held-out log loss, for which the embedder is kept
-_N_NETWORKS = 3
-# A record is nearly empty if its words weigh less than this share of a usual record's, and less
-# than so many words that no other record has.
-_EMPTY_SHARE, _EMPTY_WORDS = 0.35, 1.5
+_MOST_ASKED = 10_000  # labelled pairs of each kind that are compared though blocking missed them
+_N_FOLDS = 4
 
 
 @dataclass
 class Fitting:
-    """``views`` has the fitted transformers of which both tables hold vectors."""
+    """It completes a ``model`` that so far can only read."""
 
+    model: MatchingModel
     left: Records
     right: Records
-    known: Known
-    views: dict[str, Any]
-    n_candidates: int
+    embedder: ContrastiveEmbedder
     work: Work
     seed: int
 
-    def fit(self, embedder: ContrastiveEmbedder) -> tuple[MatchingModel, list[Entry]]:
-        left, right, known, seed = self.left, self.right, self.known, self.seed
-        reader = left.reader
-        for name, view in list(self.views.items()):
-            self._set_view(name, view)
-        make_searchable(right)
-        halves, pool = known.halves(left is right, seed), self._pool()
-        report, loss = cross_validate(pool, known, halves, seed)
-        taught = pool
-        if len(known.matches) >= _LEAST_FOR_EMBEDDER and not np.isnan(loss):
-            out_of_fold = self._out_of_fold(embedder, halves)
-            own_report, own_loss = cross_validate(out_of_fold, known, halves, seed)
-            helps = own_loss < (1 - _LEAST_GAIN) * loss
-            self._set_view(LEARNED, self._trained(embedder, known) if helps else None)
-            if helps:
-                report, taught, pool = [report[0], own_report[1]], out_of_fold, self._pool()
+    def fit(self) -> list[Entry]:
+        model, left, right, work = self.model, self.left, self.right, self.work
+        model.prepare(left, right)
+        matches, non_matches = self._labelled_pairs
+        halves = self._embed_halves() if len(matches) >= _LEAST_FOR_EMBEDDER else []
+        near = np.vstack([NO_PAIRS, *(half.near for half in halves)])
+        more = np.vstack([matches[:_MOST_ASKED], non_matches[:_MOST_ASKED], near])
+        compared = Comparisons.of(left, right, model.n_candidates, work, more)
+        last, log_odds, model.estimates = prior.estimate(left, right, compared, model.networks, work)
 
-        partners = partners_in(taught)
-        examples, seeds = teach(partners, known, seed), range(seed, seed + _N_NETWORKS)
-        models = {way: examples.fit(way, seeds) for way in partners.ways}
-        ignored = ignored_by(embedder)
-        rivals = self._rivals(pool) if MUTUAL in models else None
-        token = joblib.hash(
-            [reader.keys, reader.idf, reader.names, [m.first for m in models.values()], left.views]
-        )
-        model = MatchingModel(
-            reader,
-            ignored,
-            self.views,
-            models,
-            rivals,
-            self.n_candidates,
-            self._least_mass(reader),
-            left is right,
-            token,
-        )
-        return model, report
+        report = empty_report()
+        if len(matches) + len(non_matches) >= _LEAST_LABELS:
+            report = self._learn(last, log_odds, halves)
+        if LEARNED not in model.views:
+            if model.forest is not None:
+                features_of = partial(pair_features, last, log_odds, None)
+                log_odds = model.forest.correct(log_odds, features_of, work)
+            model.of_the_fit = judged(left, right, compared.pairs, log_odds, compared.is_candidate)
+        return report
 
-    def _set_view(self, name: str, transformer: Any) -> None:
-        tables = [self.left] if self.left is self.right else [self.left, self.right]
-        if transformer is None:
-            del self.views[name]
-            for records in tables:
-                del records.views[name]
-            return
-        self.views[name] = transformer
-        for records in tables:
-            records.views[name] = view_of(records, transformer)
+    def _learn(self, last: prior.Round, log_odds: np.ndarray, halves: list["_Half"]) -> list[Entry]:
+        """Give the model a forest, and an embedder, where held-out labels show that they help."""
+        model, compared, work, seed = self.model, last.judging.compared, self.work, self.seed
+        verdicts = model.labels.verdicts(self.left, self.right, compared.pairs)
+        examples = Examples.of(last, model.networks[-1], log_odds, *verdicts, seed)
+        pairs, are_found = compared.pairs[examples.index], 2 * [compared.is_candidate[examples.index]]
+        folds = self._folds[pairs[:, 0]]
+        X = pair_features(last, log_odds, None, examples.index)
+        held_out, weight = held_out_log_odds(X, examples, folds, work, seed)
 
-    def _pool(self) -> Pool:
-        left, known, rng = self.left, self.known, np.random.default_rng(self.seed)
-        rows = np.unique(left.originals)
-        is_whole = len(rows) <= _MOST_WHOLE
-        more = np.vstack([NO_PAIRS, known.matches, known.non_matches])
-        if not is_whole:
-            n_rows = _SAMPLE_OF_ONE_TABLE if left is self.right else _SAMPLE
-            told = rng.permutation(np.unique(more[:, 0]))[: n_rows // 2]
-            rows = np.union1d(rng.choice(rows, n_rows, replace=False), told)
-        if not is_whole and left is self.right:  # with their neighbours, so that clusters show
-            rows = np.union1d(rows, nearest(left, left, rows, self.n_candidates)[:, 1])
-        found = self.work.neighbours(left, self.right, rows, self.n_candidates, more)
-        reverse = margins(found.cosines, found.rivals(len(self.right))[found.pairs[:, 1]])
-        return Pool(found, reverse, is_whole, left is self.right)
+        if halves:
+            # An embedder memorises its matches, so each pair is seen by the one that lacks its own.
+            even, odd = (self._measures(last.judging, half)[examples.index] for half in halves)
+            wider = np.hstack([X, np.where(folds[:, None] % 2, odd, even)], dtype=np.float32)
+            own, own_weight = held_out_log_odds(wider, examples, folds, work, seed)
+            if examples.losses(own).sum() < (1 - _LEAST_GAIN) * examples.losses(held_out).sum():
+                X, held_out, weight = wider, own, own_weight
+                model.views[LEARNED] = self._trained(self._labelled_pairs[0])
+                are_found[1] = are_found[0] | self._among(pairs, np.vstack([half.near for half in halves]))
+        if weight:
+            model.forest = Forest.fit(X, examples.targets, examples.weights, work, seed)
+            model.forest.weight = weight
 
-    def _out_of_fold(self, embedder: ContrastiveEmbedder, halves: np.ndarray) -> Pool:
-        """An embedder memorises its matches, so each record is seen by one that lacks its own."""
-        parts = []
-        for half in (0, 1):
-            self._set_view(LEARNED, self._trained(embedder, self.known.of_records(halves != half)))
-            pool = self._pool()
-            parts.append(pool.subset(halves[pool.owners] == half))
-        neighbours = Neighbours.joined([part.neighbours for part in parts])
-        joined = Pool(
-            neighbours,
-            np.vstack([part.reverse for part in parts]),
-            pool.is_whole,
-            pool.is_one_table,
-        )
-        return joined.subset(np.argsort(joined.owners, kind="stable"))
+        is_asked = self._among(pairs, self._labelled_pairs[0][:_MOST_ASKED]) & examples.is_labelled
+        return report_of(examples, compared.cosines[examples.index], held_out, are_found, is_asked)
 
-    def _trained(self, template: ContrastiveEmbedder, known: Known) -> ContrastiveEmbedder:
-        embedder = clone(template).set_params(column_kinds=None)
-        texts, offset = self.left.table.joined(), 0
+    @cached_property
+    def _labelled_pairs(self) -> list[np.ndarray]:
+        """The matches and the non-matches among distinct records, in random order."""
+        left, right, rng = self.left, self.right, np.random.default_rng(self.seed)
+        kinds = []
+        for pairs in self.model.labels.as_pairs(left, right):
+            pairs = np.column_stack([left.originals[pairs[:, 0]], right.originals[pairs[:, 1]]])
+            if left is right:
+                pairs = in_order(pairs[pairs[:, 0] != pairs[:, 1]], True)
+            kinds.append(rng.permutation(np.unique(pairs, axis=0)))
+        return kinds
+
+    @cached_property
+    def _folds(self) -> np.ndarray:
+        """Give each left record a fold, the same one to those that known matches join."""
+        matches = self._labelled_pairs[0] + np.r_[0, self._offset]
+        joined = components(matches, self._offset + len(self.right))[: len(self.left)]
+        return np.random.default_rng(self.seed).permutation(joined.max() + 1)[joined] % _N_FOLDS
+
+    @property
+    def _offset(self) -> int:
+        """Where the right records start, if both tables are numbered through."""
+        return 0 if self.left is self.right else len(self.left)
+
+    def _among(self, pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return np.isin(keys_of(pairs), keys_of(in_order(others, self.left is self.right)))
+
+    def _embed_halves(self) -> list["_Half"]:
+        left, right, matches = self.left, self.right, self._labelled_pairs[0]
+        sides = self._folds[matches[:, 0]] % 2
+        if np.bincount(sides, minlength=2).min() < _LEAST_FOR_EMBEDDER // 4:
+            return []  # Nearly all matches are of one thing.
+        halves = []
+        for side in (0, 1):
+            embedder = self._trained(matches[sides != side])
+            left.views[LEARNED] = right.views[LEARNED] = view_of(left, embedder)
+            if left is not right:
+                right.views[LEARNED] = view_of(right, embedder)
+            rows = left.distinct[self._folds[left.distinct] % 2 == side]
+            near = nearest_vectors(left, right, LEARNED, rows, self.model.n_candidates)
+            halves.append(_Half(left.views[LEARNED], right.views[LEARNED], near))
+        return halves
+
+    def _measures(self, judging: prior.Judging, half: "_Half") -> np.ndarray:
+        self.left.views[LEARNED], self.right.views[LEARNED] = half.left, half.right
+        return learned_measures(judging, half.near)
+
+    def _trained(self, matches: np.ndarray) -> ContrastiveEmbedder:
+        embedder = clone(self.embedder).set_params(column_kinds=None)
+        texts = self.left.table.joined()
         if self.left is not self.right:
-            texts, offset = np.concatenate([texts, self.right.table.joined()]), len(texts)
-        edges = np.add(known.matches, [0, offset])
+            texts = np.concatenate([texts, self.right.table.joined()])
         with warnings.catch_warnings(action="ignore", category=NothingLearnedWarning):
             warnings.filterwarnings("ignore", "The held-out pairs share")  # it is judged here
-            return embedder.fit(SimilarPairs.from_edges(texts, edges))
-
-    def _rivals(self, pool: Pool) -> Rivals:
-        digests, first = np.unique(self.right.digests, return_index=True)
-        best = pool.neighbours.rivals(len(self.right))[first]
-        return Rivals(np.unique(self.left.digests), digests, best)
-
-    def _least_mass(self, reader: Reader) -> float:
-        usual = min(np.median(records.masses[:, 0]) for records in (self.left, self.right))
-        return float(min(_EMPTY_SHARE * usual, _EMPTY_WORDS * reader.idf[-1]))
+            return embedder.fit(SimilarPairs.from_edges(texts, matches + np.r_[0, self._offset]))
 
 
-def ignored_by(embedder: ContrastiveEmbedder) -> list[Any]:
-    return [name for name, kind in (embedder.column_kinds or {}).items() if kind == "ignore"]
+@dataclass
+class _Half:
+    """Both tables as an embedder sees them that lacks the matches of half of the left records,
+    and the candidates that it finds for those."""
+
+    left: np.ndarray
+    right: np.ndarray
+    near: np.ndarray

@@ -6,6 +6,7 @@ from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
+import joblib
 import numpy as np
 from joblib import Memory
 from numpy.typing import ArrayLike
@@ -20,18 +21,21 @@ from .._preprocessing.cells import LATEST_READER
 from .._preprocessing.preprocessor import fit_transformer
 from .._pretrained.transformer import PRETRAINED_RULE, Pretrained
 from .._utils import rules
-from .answers import check_known_ids, cluster_ids, links, pair_probabilities
-from .cells import Table, has_no_rows
-from .fitting import Fitting, ignored_by
+from . import prior
+from .blocking import N_CANDIDATES, NO_PAIRS, PRETRAINED
+from .clusters import check_known_ids, cluster_ids
+from .comparison import Work
+from .fitting import Fitting
+from .format_3 import ModelOfFormat3, ReaderOfFormat3
 from .index import RecordIndex
-from .known import Known, check_pairs
-from .model import MatchingModel, Rivals
-from .neighbours import Work
-from .pair_model import PairModel
+from .labels import Labels, check_pairs
+from .learning import Forest
+from .links import links, pair_probabilities
+from .model import MatchingModel, Model
 from .records import Reader, Records
 from .report import Entry
+from .table import RecordTable, has_no_rows
 
-_N_CANDIDATES = 12  # with 20, clusters of ten records gained half a point in twice the time
 _RULES = {
     "embedder": [rules.NONE, rules.instance("a ContrastiveEmbedder", ContrastiveEmbedder)],
     "pretrained": PRETRAINED_RULE,
@@ -42,19 +46,15 @@ _RULES = {
     "verbose": rules.VERBOSE,
 }
 
-add_record(
-    "matcher",
-    MatchingModel,
-    *("reader", "ignored", "views", "pair_models", "rivals", "n_candidates", "least_mass"),
-    *("is_of_one_table", "token"),
-)
-add_record(
-    "record_reader",
-    Reader,
-    *("names", "fields", "keys", "idf", "n_records", "splitter", "cell_reader"),
-)
-add_record("pair_model", PairModel, "first", "biases", "second", "intercept")
-add_record("rivals", Rivals, "left", "right", "best")
+_OF_ANY_MODEL = "reader", "ignored", "views", "n_candidates", "token"
+_OF_ANY_READER = "names", "fields", "keys", "n_records", "least_mass", "splitter", "cell_reader"
+add_record("matcher", MatchingModel, *_OF_ANY_MODEL, "labels", "networks", "estimates", "forest")
+add_record("record_reader", Reader, *_OF_ANY_READER, "is_joined", "counts")
+add_record("labels", Labels, "keys", "things", "is_grouped", "matches", "non_matches")
+add_record("estimates", prior.Estimates, "agreement", "partners", "rivals", "left", "right", "tables")
+add_record("forest", Forest, "roots", "features", "thresholds", "children", "values", "weight")
+add_record("matcher_3", ModelOfFormat3, *_OF_ANY_MODEL, "pair_models", "rivals", "is_of_one_table")
+add_record("record_reader_3", ReaderOfFormat3, *_OF_ANY_READER, "idf")
 
 
 class RecordMatcher(LastingEstimator):
@@ -162,24 +162,27 @@ class RecordMatcher(LastingEstimator):
             warnings.warn("y is not used. Give known cluster ids as groups=.", stacklevel=2)
         seed = seed_of(self.random_state, self.memory)
         embedder = self._embedder(seed)
-        ours = theirs = Table.of(X, "X", LATEST_READER, ignored_by(embedder))
+        ignored = [name for name, kind in (embedder.column_kinds or {}).items() if kind == "ignore"]
+        ours = theirs = RecordTable.of(X, "X", LATEST_READER, ignored)
         if isinstance(candidates, RecordIndex):
             theirs = candidates._table
         elif candidates is not None:
-            theirs = Table.of(candidates, "candidates", LATEST_READER, ignored_by(embedder))
+            theirs = RecordTable.of(candidates, "candidates", LATEST_READER, ignored)
         for name, table in {"X": ours, "candidates": theirs}.items():
             if not len(table):
                 raise ValueError(f"{name} has no rows: found 0 sample(s), and fit needs some.")
 
         with unchanged_on_error(self):
             forget_fit(self)
-            left, right = Reader.fit_read(ours, theirs)
-            known = Known.of(left, right, matches, non_matches, groups)
-            n = _N_CANDIDATES if isinstance(self.n_candidates, str) else self.n_candidates
-            fitting = Fitting(
-                left, right, known, self._views(ours, theirs, seed), n, self._work, seed
-            )
-            self._keep(*fitting.fit(embedder))
+            left, right = Reader.fit_transform(ours, theirs)
+            labels = Labels.of(left, right, matches, non_matches, groups)
+            n = N_CANDIDATES if isinstance(self.n_candidates, str) else self.n_candidates
+            views, networks = self._views(ours, theirs, seed), prior.load_networks()
+            model = MatchingModel(left.reader, ignored, views, n, "", networks, labels=labels)
+            left, right = labels.attach(left, 0), labels.attach(right, 1)
+            report = Fitting(model, left, right, embedder, self._work, seed).fit()
+            model.token = joblib.hash([left.reader, labels, right.views, list(views), seed])
+            self._keep(model, report)
         return self
 
     def link(
@@ -206,7 +209,9 @@ class RecordMatcher(LastingEstimator):
         """
         check_scalar(threshold, "threshold", Real, min_val=0, max_val=1)
         left, right = self._both(X, candidates)
-        pairs, probabilities = links(self._model, left, right, threshold, one_to_one, self._work)
+        pairs, probabilities = NO_PAIRS, np.zeros(0)
+        if left is not None and right is not None:
+            pairs, probabilities = links(self._model, left, right, threshold, one_to_one, self._work)
         return Bunch(left=pairs[:, 0], right=pairs[:, 1], probability=probabilities)
 
     def cluster(
@@ -232,8 +237,8 @@ class RecordMatcher(LastingEstimator):
         check_scalar(threshold, "threshold", Real, min_val=0, max_val=1)
         if (records := self._searched(X, 0, "X")) is None:
             return np.zeros(0, np.int64)
-        ids, is_known = check_known_ids(known, len(records))
-        return cluster_ids(self._model, records, ids, is_known, threshold, self._work)
+        ids = check_known_ids(known, len(records))
+        return cluster_ids(self._model, records, ids, threshold, self._work)
 
     def score_pairs(self, X: Any, candidates: Any, pairs: ArrayLike) -> np.ndarray:
         """Give the probability that each of some pairs is a match.
@@ -284,7 +289,7 @@ class RecordMatcher(LastingEstimator):
     def _embedder(self, seed: int) -> ContrastiveEmbedder:
         return inner_embedder(self.embedder, seed, self.memory, self.verbose)
 
-    def _views(self, ours: Table, theirs: Table, seed: int) -> dict[str, Any]:
+    def _views(self, ours: RecordTable, theirs: RecordTable, seed: int) -> dict[str, Any]:
         model = self.pretrained
         if model is None:
             return {}
@@ -293,7 +298,7 @@ class RecordMatcher(LastingEstimator):
         texts = (
             ours.joined() if ours is theirs else np.concatenate([ours.joined(), theirs.joined()])
         )
-        return {"pretrained": fit_transformer(model, texts, seed)}
+        return {PRETRAINED: fit_transformer(model, texts, seed)}
 
     def _searched(self, X: Any, side: int, name: str) -> Records | None:
         """None stands for a table with no rows."""
@@ -311,7 +316,7 @@ class RecordMatcher(LastingEstimator):
         table = X._table if isinstance(X, RecordIndex) else self._model.table(X, "X")
         return self._model.looked_up(table, right), right
 
-    def _keep(self, model: MatchingModel, report: list[Entry]) -> None:
+    def _keep(self, model: Model, report: list[Entry]) -> None:
         self._model, self.report_ = model, report
 
     def _save_fit(self) -> Record:

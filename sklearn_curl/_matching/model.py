@@ -1,103 +1,121 @@
 """A fitted matcher: how it reads records, and the probability that it gives a pair."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from .._data.rows import Matrix, unit_length
-from .._preprocessing.text import find_keys
-from .cells import Table
-from .features import margins
-from .neighbours import Neighbours, Work
-from .pair_model import PairModel
-from .pool import ALONE, MUTUAL, RANKED, features_for
-from .records import Reader, Records
-from .search import make_searchable
+from . import prior
+from .blocking import BlockingIndex, nearest_vectors
+from .comparison import Comparisons, Work
+from .labels import Labels
+from .learning import LEARNED, Forest, learned_measures, pair_features
+from .records import Records
+from .table import RecordTable
 
-# A pair that is so likely by itself needs no lead: a thing may have been entered three times.
-_SURE_ALONE = 0.9
-_COPY = 0.9999  # the cosine
-_OF_COPIES, _OF_NEARLY_EMPTY = 0.99, 0.05  # the least and the most probability
+OF_COPIES, OF_NEARLY_EMPTY_COPIES = 0.99, 0.05  # the probability that they are one thing
 
 
-@dataclass
-class Rivals:
-    """The sorted digests of the fit's records, and the two best cosines of each right one.
+class Judged(NamedTuple):
+    """Pairs of distinct records, and their probabilities before the labels have their say."""
 
-    Rivals come from the fit and not from the call, so that a record's answer is its own.
-    """
-
-    left: np.ndarray
-    right: np.ndarray
-    best: np.ndarray
+    pairs: np.ndarray
+    probabilities: np.ndarray
 
 
 @dataclass
-class MatchingModel:
-    """``views`` has transformers of a record's text. One whose words weigh less than ``least_mass``
-    is nearly empty. ``token`` tells this fit from others."""
+class Model(ABC):
+    """``views`` has transformers of a record's text, and ``token`` tells this fit from others."""
 
-    reader: Reader
+    reader: Any
     ignored: list[Any]
     views: dict[str, Any]
-    pair_models: dict[str, PairModel]
-    rivals: Rivals | None
     n_candidates: int
-    least_mass: float
-    is_of_one_table: bool
     token: str
+    labels: Labels = field(default_factory=Labels.none, kw_only=True)
 
-    def table(self, X: Any, name: str) -> Table:
-        return Table.of(X, name, self.reader.cell_reader, self.ignored)
+    links_a_record: ClassVar[float]  # that `agglomerate` asks for
+    lists_pairs_once: ClassVar[bool]  # within one table, with the lower row first
 
-    def searched(self, table: Table, side: int, name: str) -> Records:
-        return self._with_views(self.reader.read_searched(table, side, name))
+    def table(self, X: Any, name: str) -> RecordTable:
+        return RecordTable.of(X, name, self.reader.cell_reader, self.ignored)
 
-    def looked_up(self, table: Table, searched: Records) -> Records:
+    def searched(self, table: RecordTable, side: int, name: str) -> Records:
+        return self.labels.attach(self.reader.transform_searched(table, side, name), side)
+
+    def looked_up(self, table: RecordTable, searched: Records) -> Records:
         """Only the searched table changes the weights, so a record's answer is its own."""
-        return self._with_views(searched.reader.read(table))
+        return self.labels.attach(searched.reader.transform(table), 0)
 
-    def _with_views(self, records: Records) -> Records:
-        records.views = {own: view_of(records, view) for own, view in self.views.items()}
-        return records
+    def prepare(self, left: Records, right: Records, saved_graph: np.ndarray | None = None) -> None:
+        """Add what is slow to make, if it is not there yet: the views and the index."""
+        for records in (left, right):
+            if not records.views:
+                records.views = {name: view_of(records, own) for name, own in self.views.items()}
+        if right.index is None:
+            right.index = self.make_index(right, saved_graph)
 
-    def judge(
-        self, left: Records, right: Records, rows: np.ndarray, more: np.ndarray, work: Work
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Give the pairs of these rows with their candidates and ``more``, with probabilities."""
-        make_searchable(right)
-        parts = work.map(partial(self._judge, left, right, more), rows, "records")
-        pairs, probabilities = map(np.concatenate, zip(*parts, strict=True))
-        return pairs, probabilities
+    @abstractmethod
+    def make_index(self, records: Records, saved_graph: np.ndarray | None) -> Any:
+        """Give what `judge` searches these records by."""
 
-    def _judge(
-        self, left: Records, right: Records, more: np.ndarray, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        found = Neighbours.of(left, right, rows, self.n_candidates, more)
-        ours, theirs = found.pairs.T
-        alone = probabilities = self.pair_models[ALONE].probabilities(found.features)
-        if RANKED in self.pair_models and (left is not right or self.is_of_one_table):
-            probabilities = self._among_rivals(found, left.digests[ours], right.digests[theirs])
-            probabilities = np.maximum(probabilities, alone * (alone > _SURE_ALONE))
-        is_copy = found.cosines[:, 0] > _COPY
-        probabilities = np.maximum(probabilities, _OF_COPIES * is_copy)
-        is_empty = self.are_empty(left, ours) | self.are_empty(right, theirs)
-        return found.pairs, np.minimum(probabilities, np.where(is_empty, _OF_NEARLY_EMPTY, 1))
+    @abstractmethod
+    def judge(self, left: Records, right: Records, work: Work, more: np.ndarray) -> Judged:
+        """Judge the left records with their candidates or, if there are any, at least ``more``."""
 
-    def are_empty(self, records: Records, rows: np.ndarray) -> np.ndarray:
-        return records.masses[rows, 0] <= self.least_mass
 
-    def _among_rivals(self, found: Neighbours, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        ranked = self.pair_models[RANKED].probabilities(features_for(RANKED, found, found.cosines))
-        if self.rivals is None:
-            return ranked
-        places = find_keys(theirs, self.rivals.right)
-        were_in_fit = (places >= 0) & (find_keys(ours, self.rivals.left) >= 0)
-        reverse = margins(found.cosines, self.rivals.best[places])
-        mutual = self.pair_models[MUTUAL].probabilities(features_for(MUTUAL, found, reverse))
-        return np.where(were_in_fit, mutual, ranked)
+@dataclass
+class MatchingModel(Model):
+    """The prior's ``networks``, their ``estimates`` of the fit's tables, and any ``forest``.
+
+    ``of_the_fit`` is not saved. It spares judging the same tables again right after the fit.
+    """
+
+    networks: list[prior.Network]
+    estimates: prior.Estimates = None  # type: ignore[assignment]
+    forest: Forest | None = None
+    of_the_fit: Judged | None = None
+
+    lists_pairs_once = True
+    links_a_record = 2  # With one, 50,000 people lost a point to chains.
+
+    def make_index(self, records: Records, saved_graph: np.ndarray | None) -> BlockingIndex:
+        return BlockingIndex.of(records, saved_graph)
+
+    def judge(self, left: Records, right: Records, work: Work, more: np.ndarray) -> Judged:
+        if self.of_the_fit is not None and not len(more) and self.estimates.are_of(left, right):
+            return self.of_the_fit
+        self.prepare(left, right)
+        rows = np.unique(more[:, 0]) if len(more) and left is not right else left.distinct
+        near = more[:0]
+        if LEARNED in self.views:
+            near = nearest_vectors(left, right, LEARNED, rows, self.n_candidates)
+        compared = Comparisons.of(left, right, self.n_candidates, work, np.vstack([more, near]), rows)
+        if left is right:
+            last, log_odds, _ = prior.estimate(left, right, compared, self.networks, work, self.estimates)
+        else:
+            last, log_odds = prior.look_up(left, right, compared, self.networks, work, self.estimates)
+        if self.forest is not None:
+            learned = learned_measures(last.judging, near) if LEARNED in self.views else None
+            log_odds = self.forest.correct(log_odds, partial(pair_features, last, log_odds, learned), work)
+        return judged(left, right, compared.pairs, log_odds, slice(None))
+
+
+def judged(left: Records, right: Records, pairs: np.ndarray, log_odds: np.ndarray, kept: Any) -> Judged:
+    """Copies match, unless they are nearly empty."""
+    pairs, probabilities = pairs[kept], expit(log_odds[kept])
+    ours, theirs = pairs.T
+    are_copies = left.digests[ours] == right.digests[theirs]
+    probabilities[are_copies] = np.where(
+        left.is_nearly_empty[ours[are_copies]],
+        OF_NEARLY_EMPTY_COPIES,
+        probabilities[are_copies].clip(min=OF_COPIES),
+    )
+    return Judged(pairs, probabilities)
 
 
 def view_of(records: Records, transformer: Any) -> Matrix:

@@ -1,89 +1,158 @@
-"""Records as vectors of their words and runs of characters. Saved models rely on these rules."""
+"""Records as weighted words and runs of characters. Saved models rely on these rules."""
 
 import hashlib
+import math
+import re
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 
 from .._data.graph import offsets_of
 from .._data.rows import Matrix, as_objects, scaled_rows, squared_norms, unit_length
-from .._preprocessing.cells import CELL_READERS, LATEST_READER
+from .._preprocessing.cells import CELL_READERS, LATEST_READER, CellReader, read_number
 from .._preprocessing.sketch import mixed
 from .._preprocessing.splitting import LATEST
 from .._preprocessing.text import Terms, find_keys, idf_of
-from .._preprocessing.tokens import tokenize
-from .cells import Table, align
+from .._preprocessing.tokens import Tokens, tokenize
+from .table import RecordTable
 
-_SPARE_COLUMNS = 2**16  # for the terms that neither the fit nor the searched table has
+WORD_KINDS = PLAIN, SHORT, NUMBER, CODE = range(4)  # "road", "iv", "1984" and "kx350"
+MOST_FIELDS = 32  # columns that are compared one by one. All count in the whole record.
+
+_SPARE_COLUMNS = 2**12  # for the terms that neither the fit nor the searched table has
 _LONGEST_CELL = 60.0  # the length of a cell's vector, so that a description does not drown a name
-_MOST_CHARACTERS = 120  # that are compared letter by letter
-_FIRST_RUN = 2**32  # the keys of words lie below
+_MOST_SPELLED = 24  # words of a cell that are compared letter by letter, at a quadratic cost
+_LONGEST_SPELLING = 400  # characters, which only cuts a hash or a file
+_LEAST_LIKENESS = 0.15  # the cosine of two columns that hold the same thing
+_SAME_NAME = 0.5  # what that adds. Columns whose names were swapped still find each other.
+_DIGIT = re.compile(r"\d")
 
 
-class Cells(NamedTuple):
-    """The distinct cells of a column, and the number of each record's."""
+class Value(NamedTuple):
+    """A cell in one spelling. A date that can be read two ways has the ``other`` one too."""
 
-    codes: np.ndarray
-    terms: sparse.csr_array  # of length 1
-    lengths: np.ndarray  # of those vectors before that: how much the cell says
-    spellings: np.ndarray
-    numbers: np.ndarray
-
-
-class _Counts(NamedTuple):
-    """How often each distinct cell of a column has each term."""
-
-    matrix: sparse.csr_array
-    keys: np.ndarray
-    has_digit: np.ndarray
-    spellings: np.ndarray
+    text: str
+    number: float = math.nan
+    date: str = ""
+    other: str = ""
 
     @classmethod
-    def of(cls, cells: np.ndarray, splitter: int) -> "_Counts":
-        tokens = tokenize(cells, splitter)
+    def of(cls, cell: str, reader: CellReader) -> Self:
+        if len(cell) > reader.dates.longest or not _DIGIT.search(cell):
+            return cls(cell)
+        moments = [_moment(own) for own in reader.read("date", cell)[:2] if own is not None]
+        if moments:
+            # Its words are the same whether the day or the month came first.
+            year, month, day, time = re.split(r"(?<=^....)|(?<=^......)|(?<=^.{8})", moments[0])
+            text = year + min(month, day) + max(month, day) + time
+            return cls(text, math.nan, moments[0], moments[-1])
+        numbers = [own for own in read_number(cell)[:2] if own is not None]
+        is_amount = bool(numbers) and abs(numbers[0]) < 1e9  # a float would round a long id
+        return cls(reader.as_code(numbers[0] if is_amount else cell), *numbers[:1])
+
+
+def _moment(seconds: float) -> str:
+    moment = datetime(1970, 1, 1) + timedelta(seconds=seconds)
+    return f"{moment.year:04}{moment:%m%d %H%M%S}".removesuffix(" 000000")
+
+
+@dataclass
+class Counted:
+    """The terms of a table's distinct cells, before they have weights.
+
+    The cells of all columns are numbered through, and ``codes`` has those of each record.
+    """
+
+    table: RecordTable
+    codes: np.ndarray
+    values: list[Value]
+    tokens: Tokens
+    terms: Terms
+    has_term: sparse.csr_array
+    spellings: np.ndarray
+    cell_keys: np.ndarray
+
+    @classmethod
+    def of(cls, table: RecordTable, cell_reader: int, splitter: int) -> Self:
+        reader = CELL_READERS[cell_reader]
+        values = [Value.of(cell, reader) for cells in table.cells for cell in cells]
+        tokens = tokenize(as_objects([value.text for value in values] or [""]), splitter)
         terms = Terms.of(tokens, True, splitter)
-        matrix, keys = terms.counts(), terms.keys
-        has_digit = np.zeros(len(keys), bool)
-        has_digit[: len(tokens.words)] = [any(map(str.isdigit, word)) for word in tokens.words]
-        words = np.split(as_objects(tokens.words)[tokens.ids], tokens.indptr[1:-1])
-        spellings = [" ".join(own)[:_MOST_CHARACTERS] for own in words[: len(cells)]]
-        return cls(matrix, keys, has_digit, as_objects(spellings))
+        words, bounds = as_objects(tokens.words)[tokens.ids].tolist(), tokens.indptr.tolist()
+        spellings = [
+            value.date or " ".join(words[start:end])
+            for value, (start, end) in zip(values, pairwise(bounds), strict=False)
+        ]
+        codes = table.codes + offsets_of(np.array(list(map(len, table.cells))))[:-1]
+        keys = (digests_of(spellings) >> np.uint64(2)).astype(np.int64) + 2**33  # above the terms'
+        has_term = terms.counts().sign()
+        return cls(table, codes, values, tokens, terms, has_term, as_objects(spellings), keys)
+
+    def digests(self, columns: list[int]) -> np.ndarray:
+        digests = np.zeros(len(self.table), np.uint64)
+        for column in columns:
+            digests = mixed(digests + self.cell_keys[self.codes[:, column]].astype(np.uint64))
+        return digests
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """The first of each set of copies. Only they count, so copies do not make a name common."""
+        return np.unique(self.digests(list(range(self.codes.shape[1]))), return_index=True)[1]
+
+    def frequencies(self) -> tuple[np.ndarray, np.ndarray]:
+        """The keys of all terms and whole cells, and how many records have each."""
+        uses = np.bincount(self.codes[self.distinct].ravel(), minlength=len(self.values))
+        keys = np.concatenate([self.terms.keys, self.cell_keys])
+        return keys, np.concatenate([self.has_term.T @ uses.astype(np.float32), uses])
+
+
+@dataclass
+class Cells:
+    """The distinct cells of a table.
+
+    ``terms`` has length 1. ``words`` has each word's rarity, from 0 to 1, in a column whose
+    remainder by 4 is its kind. ``counts`` says how many records have the same value.
+    """
+
+    terms: sparse.csr_array
+    words: sparse.csr_array
+    spellings: np.ndarray
+    other_spellings: np.ndarray
+    lengths: np.ndarray
+    numbers: np.ndarray
+    counts: np.ndarray
 
 
 @dataclass
 class Records:
-    """``terms`` has length 1. ``words`` has a weight for each whole word, and ``codes`` for those
-    with a digit. ``fields`` are the columns that both tables have.
+    """A table that is ready to be compared with another of the same ``reader``.
 
-    ``views`` has further vectors of length 1 by name, and ``finder`` any approximate index. Only
-    records of one ``reader`` can be compared.
+    ``fields`` has the number of each record's cell in the columns that both tables have. ``terms``
+    and ``words`` are those of whole records, and ``codes`` the terms of their words with digits.
+    ``things`` has what the labels say that each record is, or -1. ``views`` has further vectors of
+    length 1 by name, and ``index`` is set for a searched table.
     """
 
-    reader: "Reader"
-    table: Table
+    reader: Any
+    table: RecordTable
+    digests: np.ndarray
     terms: sparse.csr_array
-    lengths: np.ndarray
     words: sparse.csr_array
     codes: sparse.csr_array
-    fields: list[Cells]
-    digests: np.ndarray
+    fields: Any
+    cells: Any
+    things: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     views: dict[str, Matrix] = field(default_factory=dict)
-    finder: Any = None
+    index: Any = None
 
     def __len__(self) -> int:
         return len(self.table)
-
-    @cached_property
-    def by_term(self) -> sparse.csr_array:
-        """For each term, the records that have it. Of copies, only the first is there."""
-        by_term = self.terms.T.tocsr()
-        is_copy = self.originals != np.arange(len(self))
-        by_term.data[is_copy[by_term.indices]] = 0
-        by_term.eliminate_zeros()
-        return by_term
 
     @cached_property
     def originals(self) -> np.ndarray:
@@ -92,141 +161,250 @@ class Records:
         return first[places]
 
     @cached_property
-    def copies(self) -> tuple[np.ndarray, np.ndarray]:
-        """All records in the order of their originals, and where those of each start."""
-        counts = np.bincount(self.originals, minlength=len(self))
-        return np.argsort(self.originals, kind="stable"), offsets_of(counts)
+    def n_copies(self) -> np.ndarray:
+        """How many records each original stands for, and 0 for the others."""
+        return np.bincount(self.originals, minlength=len(self))
 
     @cached_property
-    def masses(self) -> np.ndarray:
-        """The summed weights of each record's words, and of its codes."""
-        return np.column_stack([self.words.sum(axis=1), self.codes.sum(axis=1)])
+    def distinct(self) -> np.ndarray:
+        return np.flatnonzero(self.n_copies)
+
+    @cached_property
+    def is_nearly_empty(self) -> np.ndarray:
+        return self.words.sum(axis=1) <= self.reader.least_mass
+
+    @cached_property
+    def first_alike(self) -> np.ndarray:
+        """The first of each record's copies that has the same labels."""
+        keys = self.originals.astype(np.int64) << 32 | self.things + 1
+        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+        return first[places]
+
+    @cached_property
+    def alike(self) -> "Members":
+        """The records that each first one stands for."""
+        return Members.of(np.arange(len(self)), self.first_alike, len(self))
+
+    @cached_property
+    def kinds_of_copies(self) -> "Members":
+        """The first ones that each original stands for."""
+        firsts = np.unique(self.first_alike)
+        return Members.of(firsts, self.originals[firsts], len(self))
+
+
+class Members(NamedTuple):
+    """Rows in the order of their leaders, and where those of each leader start."""
+
+    rows: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, leaders: np.ndarray, n_rows: int) -> Self:
+        sizes = np.bincount(leaders, minlength=n_rows)
+        return cls(rows[np.argsort(leaders, kind="stable")], offsets_of(sizes))
 
 
 @dataclass
 class Reader:
-    """``names`` has the columns of either table, and ``fields`` pairs of positions in them."""
+    """``names`` has the columns of either table, and ``fields`` pairs of positions in them. If one
+    table has whole records in a single column, the other ``is_joined`` into one too.
+
+    Of ``n_records``, ``counts`` have the term or the cell with each of the sorted ``keys``. A
+    record whose words' rarities sum to ``least_mass`` or less is nearly empty.
+    """
 
     names: list[list[Any]]
     fields: list[list[int]]
+    is_joined: bool
     keys: np.ndarray
-    idf: np.ndarray
+    counts: np.ndarray
     n_records: int
+    least_mass: float = 0
     splitter: int = LATEST
     cell_reader: int = LATEST_READER
 
     @classmethod
-    def fit_read(cls, left: Table, right: Table) -> tuple[Records, Records]:
+    def fit_transform(cls, left: RecordTable, right: RecordTable) -> tuple[Records, Records]:
         tables = [left] if left is right else [left, right]
-        counts = [[_Counts.of(cells, LATEST) for cells in table.cells] for table in tables]
-        known, frequency = _frequencies(tables, counts)
-        if not len(known):
+        counted = [Counted.of(table, LATEST_READER, LATEST) for table in tables]
+        if not any(own.tokens.words for own in counted):
             raise ValueError("The records hold no words: all cells are empty or punctuation.")
-        n_records = sum(map(len, tables))
-        idf = idf_of(np.append(frequency, 1), n_records)
-        reader = cls([left.names, right.names], align(left, right), known, idf, n_records)
-        records = [reader._weigh(table, counts[side], side) for side, table in enumerate(tables)]
+        fields, is_joined = _align(counted[0], counted[-1])
+        if is_joined:
+            counted = [Counted.of(table.in_one_column(), LATEST_READER, LATEST) for table in tables]
+        n_records = sum(len(own.distinct) for own in counted)
+        reader = cls([left.names, right.names], fields, is_joined, *_frequencies(counted), n_records)
+        records = [reader._weigh(own, side) for side, own in enumerate(counted)]
+        reader.least_mass = min(map(_least_mass, records))
         return records[0], records[-1]
 
-    def read(self, table: Table) -> Records:
+    def transform(self, table: RecordTable) -> Records:
         """Read a table whose records are to be looked up in another."""
-        table, side = self._arranged(table, 0, "X")
-        return self._weigh(table, self._count(table), side)
+        table, side = arranged(table, self.names, 0, "X")
+        return self._weigh(self._count(table), side)
 
-    def read_searched(self, table: Table, side: int, name: str) -> Records:
-        """Read a table to search in. A term that is commoner there than in the fit weighs less.
-
-        Counts matter and not shares: a name says less of a pair, the more records have it.
-        """
-        table, side = self._arranged(table, side, name)
-        counts = self._count(table)
-        own_keys, frequency = _frequencies([table], [counts])
+    def transform_searched(self, table: RecordTable, side: int, name: str) -> Records:
+        """Read a table to search in. A term that is commoner there than in the fit weighs less."""
+        table, side = arranged(table, self.names, side, name)
+        counted = self._count(table)
+        own_keys, own_counts = _frequencies([counted])
         keys = np.union1d(self.keys, own_keys)
-        idf = self.idf[np.append(find_keys(keys, self.keys), -1)]
-        places = find_keys(own_keys, keys)
-        idf[places] = np.minimum(idf[places], idf_of(frequency, self.n_records))
-        return replace(self, keys=keys, idf=idf)._weigh(table, counts, side)
+        counts = np.zeros(len(keys), np.float32)
+        counts[np.searchsorted(keys, self.keys)] = self.counts
+        np.maximum.at(counts, np.searchsorted(keys, own_keys), own_counts)
+        n_records = max(self.n_records, len(counted.distinct))
+        return replace(self, keys=keys, counts=counts, n_records=n_records)._weigh(counted, side)
 
-    def _arranged(self, table: Table, side: int, name: str) -> tuple[Table, int]:
-        """A table may have the columns of either side, in any order. Others are left out."""
-        sides = [own for own in (side, 1 - side) if set(self.names[own]) <= set(table.names)]
-        sides.sort(key=lambda own: -len(self.names[own]))
-        if not sides:
-            missing = [own for own in self.names[side] if own not in table.names]
-            raise ValueError(
-                f"{name} lacks the column {missing[0]!r}, which it had in fit. It has "
-                f"{table.names!r:.200}. If its values are unknown, add it empty."
-            )
-        return table.in_order(self.names[sides[0]]), sides[0]
+    @property
+    def most_idf(self) -> float:
+        return float(idf_of(np.ones(1), self.n_records)[0])
 
-    def _count(self, table: Table) -> list[_Counts]:
-        return [_Counts.of(cells, self.splitter) for cells in table.cells]
+    def _count(self, table: RecordTable) -> Counted:
+        table = table.in_one_column() if self.is_joined else table
+        return Counted.of(table, self.cell_reader, self.splitter)
 
-    def _weigh(self, table: Table, counts: list[_Counts], side: int) -> Records:
-        cells, words, codes, shares = [], [], [], []
-        digests = np.zeros(len(table), np.uint64)
-        for own, rows, typed in zip(counts, table.codes.T, table.cells, strict=True):
-            place = find_keys(own.keys, self.keys)
-            idf = self.idf[place]  # the last is that of a new term
-            column = np.where(place >= 0, place, len(self.keys) + own.keys % _SPARE_COLUMNS)
-            terms = self._placed(own.matrix, column, idf)
-            lengths = np.sqrt(squared_norms(terms))
-            cells.append(Cells(rows, unit_length(terms), lengths, own.spellings, self._read(typed)))
-            shares.append(np.minimum(lengths, self._most_weight(terms)))
-            words.append(self._placed(own.matrix, column, idf * (own.keys < _FIRST_RUN))[rows])
-            codes.append(self._placed(own.matrix, column, idf * own.has_digit)[rows])
-            digests = mixed(digests + _digests(own.spellings)[rows])
-        parts = (
-            scaled_rows(c.terms, share)[c.codes] for c, share in zip(cells, shares, strict=True)
+    def _look_up(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give each key's column, and its count."""
+        place = find_keys(keys, self.keys)
+        columns = np.where(place >= 0, place, len(self.keys) + keys % _SPARE_COLUMNS)
+        return columns, np.where(place >= 0, self.counts[place], 1).clip(min=1)
+
+    def _weigh(self, counted: Counted, side: int) -> Records:
+        columns, counts = self._look_up(counted.terms.keys)
+        idf, width = idf_of(counts, self.n_records), len(self.keys) + _SPARE_COLUMNS
+        kinds = np.array(list(map(_kind_of_word, counted.tokens.words)), int)
+        rarity = idf[: len(kinds)] / np.float32(self.most_idf)
+        word_columns = len(WORD_KINDS) * columns[: len(kinds)] + kinds
+        has_word = counted.terms.words.sign()
+        terms = _placed(counted.has_term, columns, idf, width)
+        spellings = _short_spellings(counted, rarity)
+        cells = Cells(
+            unit_length(terms),
+            _placed(has_word, word_columns, rarity, len(WORD_KINDS) * width),
+            spellings,
+            as_objects([value.other for value in counted.values]),
+            np.fromiter(map(len, spellings), np.int32),
+            np.array([value.number for value in counted.values]),
+            self._look_up(counted.cell_keys)[1],
         )
-        terms = sum(parts, start=next(parts))
-        lengths = np.sqrt(squared_norms(terms))
-        fields = [cells[pair[side]] for pair in self.fields]
+
+        # A long cell that many records share, such as a county, says no more than its rarest term.
+        # Without the square, the clusters of 50,000 people lost 2.6 points.
+        most = _LONGEST_CELL * (row_maxima(terms) / self.most_idf) ** 2
+        shares = np.minimum(np.sqrt(squared_norms(terms)), most).astype(np.float32)
+        n_rows, n_columns = counted.codes.shape
+        starts = np.arange(n_rows + 1, dtype=np.int32) * n_columns
+        entries = np.ones(counted.codes.size, np.float32), counted.codes.ravel().astype(np.int32)
+        has_cell = sparse.csr_array((*entries, starts), (n_rows, has_word.shape[0]))
+        whole = unit_length((has_cell @ scaled_rows(cells.terms, shares)).sorted_indices())
+        in_record = (has_cell @ has_word).sign()
+        words = _placed(in_record, word_columns, rarity, len(WORD_KINDS) * width)
+        codes = in_record
+        if counted.terms.of_words is not None:
+            of_codes = scaled_rows(counted.terms.of_words, (kinds == CODE).astype(np.float32))
+            codes = (in_record @ of_codes).sign()
+
+        paired = [pair[side] for pair in self.fields]
+        others = [place for place in range(n_columns) if place not in paired]
         return Records(
-            self, table, unit_length(terms), lengths, _union(words), _union(codes), fields, digests
+            self,
+            counted.table,
+            counted.digests(paired + others),
+            whole,
+            words,
+            unit_length(_placed(codes, columns, idf, width)),
+            counted.codes[:, paired],
+            cells,
         )
 
-    def _most_weight(self, terms: sparse.csr_array) -> np.ndarray:
-        """A long cell that many records share, such as a county, says no more than its rarest term.
 
-        Without the square, the clusters of 50,000 people lost 2.6 points.
-        """
-        rarity = terms.max(axis=1).toarray().ravel() / self.idf[-1]
-        return _LONGEST_CELL * rarity**2
-
-    def _placed(self, counts: sparse.csr_array, column: np.ndarray, weights: np.ndarray) -> Matrix:
-        """Move the terms to their columns. Each counts once in a cell."""
-        values = weights[counts.indices].astype(np.float32)
-        indptr = offsets_of(values > 0)[counts.indptr].astype(np.int32)
-        entries = values[values > 0], column[counts.indices[values > 0]].astype(np.int32), indptr
-        placed = sparse.csr_array(entries, (counts.shape[0], len(self.keys) + _SPARE_COLUMNS))
-        placed.sum_duplicates()
-        return placed
-
-    def _read(self, cells: np.ndarray) -> np.ndarray:
-        """Each cell's number, or NaN."""
-        read, numbers = CELL_READERS[self.cell_reader].read_number, np.full(len(cells), np.nan)
-        for place, cell in enumerate(cells):
-            if len(cell) < 24 and (cell[-1:].isdigit() or cell[:1].isdigit()):
-                numbers[place] = next((n for n in read(cell)[:2] if n is not None), np.nan)
-        return numbers
+def arranged(
+    table: RecordTable, names: list[list[Any]], side: int, name: str
+) -> tuple[RecordTable, int]:
+    """A table may have the columns of either side, in any order. Others are left out."""
+    sides = [own for own in (side, 1 - side) if set(names[own]) <= set(table.names)]
+    sides.sort(key=lambda own: -len(names[own]))
+    if not sides:
+        missing = [own for own in names[side] if own not in table.names]
+        raise ValueError(
+            f"{name} lacks the column {missing[0]!r}, which it had in fit. It has "
+            f"{table.names!r:.200}. If its values are unknown, add it empty."
+        )
+    return table.in_order(names[sides[0]]), sides[0]
 
 
-def _frequencies(tables: list[Table], counts: list[list[_Counts]]) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted keys of all terms, and how many cells have each."""
-    keys, frequencies = [], []
-    for table, columns in zip(tables, counts, strict=True):
-        for own, codes in zip(columns, table.codes.T, strict=True):
-            keys.append(own.keys)
-            frequencies.append((own.matrix > 0).T @ np.bincount(codes).astype(float))
-    known, places = np.unique(np.concatenate(keys), return_inverse=True)
-    return known, np.bincount(places, np.concatenate(frequencies))
-
-
-def _union(parts: list[sparse.csr_array]) -> sparse.csr_array:
-    return reduce(sparse.csr_array.maximum, parts)
-
-
-def _digests(texts: np.ndarray) -> np.ndarray:
-    digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
+def digests_of(texts: Any) -> np.ndarray:
+    encoded = (text.encode(errors="surrogatepass") for text in texts)
+    digests = (hashlib.blake2b(text, digest_size=8).digest() for text in encoded)
     return np.frombuffer(b"".join(digests), "<u8")
+
+
+def row_maxima(matrix: sparse.csr_array) -> np.ndarray:
+    """The largest entry of each row, or 0."""
+    maxima, is_filled = np.zeros(matrix.shape[0], np.float32), np.diff(matrix.indptr) > 0
+    maxima[is_filled] = np.maximum.reduceat(matrix.data, matrix.indptr[:-1][is_filled])
+    return maxima
+
+
+def _kind_of_word(word: str) -> int:
+    if _DIGIT.search(word):
+        return NUMBER if word.replace(".", "").lstrip("+-").isdigit() else CODE
+    return SHORT if len(word) <= 2 and word.isascii() else PLAIN
+
+
+def _placed(has: sparse.csr_array, columns: np.ndarray, weights: np.ndarray, width: int) -> Matrix:
+    """Move the terms that each row has to their columns, with their weights."""
+    entries = weights[has.indices], columns[has.indices].astype(np.int32), has.indptr.copy()
+    placed = sparse.csr_array(entries, (has.shape[0], width))
+    placed.sum_duplicates()
+    return placed
+
+
+def _short_spellings(counted: Counted, rarity: np.ndarray) -> np.ndarray:
+    """A long cell is spelled by its rarest words, wherever they stand."""
+    tokens, spellings = counted.tokens, counted.spellings.copy()
+    for cell in np.flatnonzero(np.diff(tokens.indptr) > _MOST_SPELLED):
+        ids = tokens.ids[tokens.indptr[cell] : tokens.indptr[cell + 1]]
+        kept = np.sort(np.argsort(-rarity[ids], kind="stable")[:_MOST_SPELLED])
+        spellings[cell] = " ".join(tokens.words[word] for word in ids[kept])
+    return as_objects([spelling[:_LONGEST_SPELLING] for spelling in spellings])
+
+
+def _frequencies(tables: list[Counted]) -> tuple[np.ndarray, np.ndarray]:
+    keys, counts = map(np.concatenate, zip(*(own.frequencies() for own in tables), strict=True))
+    keys, places = np.unique(keys, return_inverse=True)
+    return keys, np.bincount(places, counts).astype(np.float32)
+
+
+def _least_mass(records: Records) -> float:
+    """A third of a usual record's words, and at most one and a half that no other record has."""
+    masses = records.words.sum(axis=1)[records.distinct]
+    return float(min(0.35 * np.quantile(masses, 0.75), 1.5))
+
+
+def _align(left: Counted, right: Counted) -> tuple[list[list[int]], bool]:
+    """Pair up the positions of columns, by their content and their names.
+
+    Say too whether one table's only column is most like all of the other's together.
+    """
+    if left is right:
+        variety = np.array([len(cells) for cells in left.table.cells])
+        kept = np.sort(np.argsort(-variety, kind="stable")[:MOST_FIELDS])
+        return np.column_stack([kept, kept]).tolist(), False
+    keys, profiles = np.union1d(left.terms.keys, right.terms.keys), []
+    for own in (left, right):
+        sizes = np.array(list(map(len, own.table.cells)))
+        cells = np.arange(sizes.sum())
+        in_column = sparse.csr_array((np.ones(len(cells)), cells, offsets_of(sizes)))
+        counts = (in_column @ own.has_term).sqrt()
+        entries = counts.data, np.searchsorted(keys, own.terms.keys)[counts.indices], counts.indptr
+        profiles.append(unit_length(sparse.csr_array(entries, (len(sizes), len(keys)))))
+    likeness = (profiles[0] @ profiles[1].T).toarray()
+    have_same_name = [[a == b for b in right.table.names] for a in left.table.names]
+    likeness += _SAME_NAME * np.array(have_same_name)
+    if min(likeness.shape) == 1 < max(likeness.shape):
+        ours, theirs = (unit_length(own.sum(axis=0)[None])[0] for own in profiles)
+        if ours @ theirs > likeness.max():
+            return [[0, 0]], True
+    pairs = np.column_stack(linear_sum_assignment(likeness, maximize=True))
+    return pairs[likeness[*pairs.T] >= _LEAST_LIKENESS][:MOST_FIELDS].tolist(), False

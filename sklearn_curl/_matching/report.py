@@ -1,52 +1,51 @@
-"""How well known matches are found by a model that has not seen them."""
+"""How well the labelled pairs are judged by a model that has not seen them."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import log_loss, precision_recall_curve
 
-from .examples import Examples
-from .known import Known
-from .partners import partners_in
-from .pool import ALONE, Pool
-from .teaching import teach
+from .learning import Examples
 
 Entry = dict[str, Any]
-_LEAST_KNOWN = 10
+
+LEAST_KNOWN = 10  # matches
+_NEARLY_ALL = 0.9  # of the links. With so many labelled, the rest cannot move the precision far.
 
 
-def cross_validate(
-    pool: Pool, known: Known, halves: np.ndarray, seed: int
-) -> tuple[list[Entry], float]:
-    """Give the report and the log loss, with as many unpartnered records as there seem to be."""
-    is_match, is_other = known.labels(pool.neighbours.pairs)
-    names, keys = ("TF-IDF", "matcher"), ("precision", "recall", "candidate_recall")
-    if min(np.sum(halves[known.matches[:, 0]] == half) for half in (0, 1)) < _LEAST_KNOWN // 2:
-        return [{"name": name, **dict.fromkeys(keys, np.nan)} for name in names], np.nan
-    partners = partners_in(pool)
-    way, parts = partners.ways[-1], []
-    for half in (0, 1):
-        examples = teach(partners, known.of_records(halves != half), seed)
-        is_held = halves[pool.owners] == half
-        weights = is_held * partners.judged(is_match, is_other)
-        held = Examples(pool, is_match & is_held, weights, examples.orphan_weight)
-        X, y, weights = held.matrices(way)
-        is_near = X[:, 0] >= _best_threshold(*examples.matrices(ALONE))
-        parts.append(
-            (is_near, examples.fit(way, range(seed, seed + 1)).probabilities(X), y, weights)
-        )
-    is_near, probabilities, y, weights = map(np.concatenate, zip(*parts, strict=True))
-    found = float(pool.is_found[is_match].mean())
-    entries = []
-    for name, is_link in zip(names, (is_near, probabilities >= 0.5), strict=True):
-        precision = (
-            float(np.average(y[is_link], weights=weights[is_link])) if is_link.any() else np.nan
-        )
-        figures = precision, float(is_link[y].mean()) * found, found
-        entries.append({"name": name, **dict(zip(keys, figures, strict=True))})
-    return entries, log_loss(y, probabilities, sample_weight=weights, labels=[False, True])
+def empty_report() -> list[Entry]:
+    figures = dict.fromkeys(("precision", "recall", "candidate_recall"), np.nan)
+    return [{"name": name, **figures} for name in ("TF-IDF", "matcher")]
 
 
-def _best_threshold(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-    precision, recall, thresholds = precision_recall_curve(y, X[:, 0], sample_weight=weights)
-    return thresholds[np.argmax((precision * recall / (precision + recall + 1e-12))[:-1])]
+def report_of(
+    examples: Examples,
+    cosines: np.ndarray,
+    log_odds: np.ndarray,
+    are_found: list[np.ndarray],
+    is_asked: np.ndarray,
+) -> list[Entry]:
+    """The arrays are of the examples. ``are_found`` marks either entry's candidates, and
+    ``is_asked`` the matches that recall is measured on.
+
+    Known matches alone do not show how many other links are wrong, so they give no precision.
+    """
+    report, weights, targets = empty_report(), examples.weights, examples.targets
+    if is_asked.sum() < LEAST_KNOWN:
+        return report
+    is_near = cosines >= _best_threshold(cosines, examples)
+    for entry, is_above, is_found in zip(report, (is_near, log_odds >= 0), are_found, strict=True):
+        is_link = is_above & is_found
+        entry["recall"] = float(is_link[is_asked].mean())
+        entry["candidate_recall"] = float(is_found[is_asked].mean())
+        is_judged = is_link & examples.is_labelled
+        are_nearly_all = weights @ is_judged >= _NEARLY_ALL * (weights @ is_link)
+        if is_judged.sum() >= LEAST_KNOWN and (examples.are_balanced or are_nearly_all):
+            entry["precision"] = float(np.average(targets[is_judged], weights=weights[is_judged]))
+    return report
+
+
+def _best_threshold(cosines: np.ndarray, examples: Examples) -> float:
+    """The one with the highest F1."""
+    order = np.argsort(-cosines)
+    n_right = np.cumsum((examples.weights * examples.targets)[order])
+    return cosines[order[np.argmax(n_right / (np.cumsum(examples.weights[order]) + n_right[-1]))]]

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from sklearn_curl import RecordMatcher
+
 
 def _words(rng, n):
     return np.array(["".join(rng.choice(list("abcdefghiklmnoprstuvw"), 7)) for _ in range(n)])
@@ -26,6 +28,24 @@ def retyped(frame, seed):
         return cell[:place] + cell[place + 1 :] if chance < 0.35 else cell
 
     return frame.map(retype).reset_index(drop=True)
+
+
+def born(n, seed):
+    days = pd.to_timedelta(np.random.default_rng(seed).integers(21_000, size=n), "D")
+    return (pd.Timestamp("1945-01-01") + days).strftime("%Y-%m-%d").to_numpy()
+
+
+def stacked(*tables):
+    return pd.concat(tables, ignore_index=True)
+
+
+def clusters_of(records, **given):
+    return RecordMatcher(random_state=0).fit(records, **given).cluster(records)
+
+
+def links_of(ours, theirs, **given):
+    links = RecordMatcher(random_state=0).fit(ours, candidates=theirs, **given).link(ours, theirs)
+    return np.column_stack([links.left, links.right])
 
 
 def f1(found, true):

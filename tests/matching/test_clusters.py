@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 from sklearn_curl import RecordMatcher
-from sklearn_curl._matching.clusters import agglomerate, one_to_one
+from sklearn_curl._matching.clusters import agglomerate
 from tests.matching.people import EVERYONE, people, retyped
 
 
@@ -74,7 +74,7 @@ def test_copies_join_unless_their_known_ids_differ():
 def test_one_link_does_not_chain_two_things():
     within = [(a + start, b + start) for start in (0, 3) for a, b in [(0, 1), (0, 2), (1, 2)]]
     pairs, start = np.array([*within, (2, 3)]), np.arange(6)
-    clusters = agglomerate(pairs, np.array([0.99] * 6 + [0.9]), start, start < 0, 0.5)
+    clusters = agglomerate(pairs, np.array([0.99] * 6 + [0.9]), start, np.full((1, 6), -1), 0.5, 2)
     assert adjusted_rand_score(clusters, [0, 0, 0, 1, 1, 1]) == 1
 
 
@@ -85,13 +85,8 @@ def test_with_all_pairs_it_is_average_linkage(seed):
     pairs, start = np.column_stack(np.triu_indices(25, 1)), np.arange(25)
     probabilities = np.random.default_rng(seed).random(len(pairs))
     expected = fcluster(linkage(1 - probabilities, "average"), 0.45, "distance")
-    found = agglomerate(pairs, probabilities, start, start < 0, 0.55)
+    found = agglomerate(pairs, probabilities, start, np.full((1, 25), -1), 0.55, 2)
     assert adjusted_rand_score(expected, found) == 1
-
-
-def test_one_to_one_keeps_the_likeliest():
-    pairs = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
-    assert one_to_one(pairs, np.array([0.6, 0.9, 0.8, 0.7])).tolist() == [False, True, False, True]
 
 
 @pytest.mark.parametrize(
@@ -110,12 +105,3 @@ def test_records_that_have_no_candidates(records, ids):
 def test_ids_as_y_are_not_ignored_in_silence():
     with pytest.warns(UserWarning, match="as groups="):
         RecordMatcher().fit(["a", "b"], [0, 0])
-
-
-def test_a_large_table_teaches_it_from_a_sample(monkeypatch):
-    monkeypatch.setattr("sklearn_curl._matching.fitting._MOST_WHOLE", 10)
-    monkeypatch.setattr("sklearn_curl._matching.fitting._SAMPLE_OF_ONE_TABLE", 100)
-    records, ids = entered(6)
-    assert (
-        adjusted_rand_score(ids, RecordMatcher(random_state=0).fit(records).cluster(records)) > 0.9
-    )

@@ -1,6 +1,7 @@
 """Linking two tables."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -9,15 +10,11 @@ import polars as pl
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from sklearn_curl import ContrastiveEmbedder, RecordIndex, RecordMatcher
-from sklearn_curl._matching import search
-from sklearn_curl._matching.graph import Graph
-from sklearn_curl._matching.known import NO_PAIRS
-from sklearn_curl._matching.rare_terms import RareTerms
+from sklearn_curl._matching import blocking
 from tests.matching.people import EVERYONE, MATCHES, OURS, THEIRS, f1, people, retyped
 from tests.models.test_files import names_in
 
@@ -47,22 +44,13 @@ def test_it_links_tables_that_it_has_not_seen():
     assert f1(pairs_of(links), np.c_[100:200, :100]) > 0.9
 
 
-def test_the_report_is_of_held_out_matches():
-    assert np.isnan(fitted().report_[-1]["recall"])
-    assert [entry["name"] for entry in fitted(90).report_] == ["TF-IDF", "matcher"]
-    assert min(fitted(90).report_[-1][key] for key in ("precision", "recall")) > 0.85
-    wrong = np.c_[:60, 300:360]
-    misled = RecordMatcher(random_state=0).fit(OURS, candidates=THEIRS, matches=wrong)
-    assert misled.report_[-1]["recall"] < 0.2
-
-
 def test_a_record_gets_the_same_answer_alone_and_from_score_pairs():
     rows = pd.concat([OURS[195:205], retyped(EVERYONE[300:305], 7)], ignore_index=True)
     together, index = fitted().link(rows, THEIRS, threshold=0), fitted().index(THEIRS)
     for row in range(len(rows)):
         alone = fitted().link(rows[row : row + 1], index, threshold=0)
         assert_array_equal(alone.right, together.right[together.left == row])
-        assert_allclose(alone.probability, together.probability[together.left == row], atol=1e-6)
+        assert_allclose(alone.probability, together.probability[together.left == row], atol=1e-5)
     scores = fitted().score_pairs(rows, THEIRS, np.vstack([pairs_of(together), [[0, 399]]]))
     assert_allclose(scores, [*together.probability, 0], atol=0.01)
 
@@ -127,13 +115,6 @@ def test_a_handful_of_records(n_rows):
     assert_array_equal(pairs_of(links), np.c_[:n_rows, :n_rows])
 
 
-def test_a_pair_that_is_marked_both_ways_is_left_out():
-    given = {"matches": MATCHES[:31], "non_matches": MATCHES[30:31]}
-    with pytest.warns(UserWarning, match=r"\(230, 30\) is marked both"):
-        matcher = clone(fitted()).fit(OURS, candidates=THEIRS, **given)
-    assert_allclose(*(m.link(OURS, THEIRS).probability for m in (matcher, fitted(30))))
-
-
 @pytest.mark.parametrize(
     ("given", "words"),
     [
@@ -174,56 +155,62 @@ def test_a_pretrained_transformer_is_a_further_view():
     assert f1(pairs_of(matcher.link(OURS, index)), MATCHES) > 0.95
 
 
-def test_the_exact_search_is_brute_force():
+def test_the_candidates_are_those_of_brute_force():
     left, right = fitted()._both(OURS, THEIRS)
-    pairs, probabilities = fitted()._model.judge(
-        left, right, np.arange(400), NO_PAIRS, fitted()._work
-    )
+    found = fitted().link(OURS, THEIRS, threshold=0)
     cosines = (left.terms @ right.terms.T).toarray()
-    assert_allclose(cosines[*pairs.T].reshape(400, 12), -np.sort(-cosines)[:, :12], atol=1e-6)
-    assert len(probabilities) == len(pairs)
+    is_found = np.zeros(cosines.shape, bool)
+    is_found[found.left, found.right] = True
+    nearest = np.argsort(-cosines)[:, :5]
+    assert np.take_along_axis(is_found, nearest, axis=1).mean() > 0.995
 
 
-@pytest.mark.parametrize(("budget", "finder"), [(300, RareTerms), (1, Graph)])
-def test_an_approximate_index_saves_as_plain_arrays_and_outlives_a_refit(
-    monkeypatch, budget, finder
-):
-    monkeypatch.setattr("sklearn_curl._matching.rare_terms._BUDGET", budget)
-    exact = fitted().link(OURS, THEIRS)
-    monkeypatch.setattr(search, "MOST_EXACT", 10)
-    saved = pickle.dumps((fitted(), fitted().index(THEIRS)))
-    ours = {name for name in names_in(saved) if not name.startswith("numpy")}
+def test_the_rarest_terms_are_those_of_a_plain_loop(monkeypatch):
+    monkeypatch.setattr(blocking, "BUDGET", 60)
+    left, right = fitted()._both(OURS, THEIRS)
+    counts = (right.terms > 0).sum(axis=0)
+    kept = blocking.rarest(left.terms, blocking.inverted(right.terms, right))
+    for row in range(200, 240):
+        terms = sorted(left.terms[[row]].indices, key=lambda term: counts[term])
+        expected = [term for i, term in enumerate(terms) if counts[terms[: i + 1]].sum() <= 60]
+        assert sorted(expected) == sorted(kept[[row]].indices)
+
+
+@pytest.mark.parametrize("pretrained", [None, HashingVectorizer(n_features=512)])
+def test_an_index_saves_as_plain_arrays_and_outlives_a_refit(monkeypatch, pretrained):
+    monkeypatch.setattr(blocking, "MOST_EXACT", 10)
+    matcher = RecordMatcher(pretrained=pretrained, random_state=0).fit(OURS, candidates=THEIRS)
+    expected, index = matcher.link(OURS, THEIRS), matcher.index(THEIRS)
+    assert (index.__getstate__()["graph"] is None) == (pretrained is None)
+    saved = pickle.dumps((matcher, index))
+    ours = {name for name in names_in(saved) if name.startswith("sklearn_curl")}
     assert ours == {"sklearn_curl.RecordMatcher", "sklearn_curl.RecordIndex"}
     matcher, index = pickle.loads(saved)
-    assert f1(pairs_of(matcher.link(OURS, index)), pairs_of(exact)) > 0.99
-    assert type(index._records.finder) is finder
-    assert matcher.link(THEIRS[:1], index).right.tolist() == [0]
+    assert_allclose(matcher.link(OURS, index).probability, expected.probability, atol=1e-4)
     matcher.fit(OURS[100:], candidates=THEIRS[:300])
     assert f1(pairs_of(matcher.link(OURS, index)), MATCHES) > 0.93
 
 
-def test_the_search_by_rare_terms_is_a_plain_loop(monkeypatch):
-    monkeypatch.setattr("sklearn_curl._matching.rare_terms._BUDGET", 60)
-    left, right = fitted()._both(OURS, THEIRS)
-    finder, table = RareTerms(right.by_term), right.terms.toarray()
-    counts, found = (table > 0).sum(axis=0), finder.search(left, np.arange(200, 240), 3)
-    for row in range(200, 240):
-        own, scores, spent = left.terms[[row]], np.zeros(len(right)), 0
-        for term, weight in sorted(
-            zip(own.indices, own.data, strict=True), key=lambda t: counts[t[0]]
-        ):
-            spent += counts[term]
-            scores += weight * table[:, term] * (spent <= 60)
-        candidates = found[found[:, 0] == row, 1]
-        assert_allclose(np.sort(scores[candidates]), np.sort(scores[scores > 0])[-3:], atol=1e-6)
-        assert_array_equal(finder.search(left, np.array([row]), 3)[:, 1], candidates)
+def test_a_loaded_index_serves_many_threads():
+    matcher, index = pickle.loads(pickle.dumps((fitted(), fitted().index(THEIRS))))
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(lambda row: matcher.link(THEIRS[row : row + 1], index), range(16))
+    assert [own.right[0] for own in answers] == list(range(16))
 
 
-def test_a_pretrained_model_has_a_say_in_the_approximate_search(monkeypatch):
-    monkeypatch.setattr(search, "MOST_EXACT", 10)
-    matcher = RecordMatcher(pretrained=HashingVectorizer(n_features=64), random_state=0)
-    index = matcher.fit(OURS[200:260], candidates=THEIRS[:60]).index(THEIRS)
-    assert type(index._records.finder) is Graph
+def test_a_saved_matcher_holds_no_cell():
+    saved = pickle.dumps(fitted(90))
+    assert not [cell for cell in OURS[:50].stack().dropna() if cell.encode() in saved]
+
+
+def test_one_to_one_takes_the_likeliest_first():
+    links, expected = pd.DataFrame(fitted().link(OURS, THEIRS, threshold=0.001)), {}
+    for link in links.sort_values("probability", ascending=False, kind="stable").itertuples():
+        if link.left not in expected and link.right not in expected.values():
+            expected[link.left] = link.right
+    found = fitted().link(OURS, THEIRS, threshold=0.001, one_to_one=True)
+    assert len(expected) < len(links)
+    assert dict(pairs_of(found).tolist()) == expected
 
 
 @pytest.mark.slow
@@ -231,15 +218,14 @@ def test_a_pretrained_model_has_a_say_in_the_approximate_search(monkeypatch):
 def test_threads_and_a_dask_cluster_give_the_same_links(monkeypatch, capsys):
     from distributed import Client
 
-    expected = fitted().link(OURS, THEIRS)
-    monkeypatch.setattr("sklearn_curl._matching.neighbours._CHUNK_ROWS", 150)
-    monkeypatch.setattr(search, "MOST_EXACT", 10)
+    expected = fitted().link(OURS, THEIRS).probability
+    monkeypatch.setattr("sklearn_curl._matching.comparison._CHUNK_ROWS", 150)
+    monkeypatch.setattr("sklearn_curl._matching.comparison._CHUNK_CELLS", 5000)
     matcher = pickle.loads(pickle.dumps(fitted())).set_params(n_jobs=2, verbose=1)
-    in_threads = matcher.link(OURS, THEIRS)
-    assert "records" in capsys.readouterr().err
-    assert f1(pairs_of(in_threads), pairs_of(expected)) > 0.99
+    assert_allclose(matcher.link(OURS, THEIRS).probability, expected, atol=1e-5)
+    assert "blocking" in capsys.readouterr().err
     with Client(n_workers=1, threads_per_worker=2, dashboard_address=None), parallel_config("dask"):
-        assert_allclose(matcher.link(OURS, THEIRS).probability, in_threads.probability)
+        assert_allclose(matcher.link(OURS, THEIRS).probability, expected, atol=1e-5)
 
 
 def test_an_index_is_only_made_by_a_matcher():

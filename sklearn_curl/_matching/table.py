@@ -1,12 +1,10 @@
-"""A table of records as plain strings, and which columns of two tables hold the same thing."""
+"""A table of records as plain strings."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from sklearn.feature_extraction.text import HashingVectorizer
 
 from .._data import frames
 from .._data.rows import as_objects, as_rows, describe, is_frame, is_missing, kind_of
@@ -16,13 +14,10 @@ from .._preprocessing.markup import without_markup
 from .._preprocessing.tokens import as_text
 
 TEXT = "text"  # the name of the one column that strings have
-_LEAST_LIKENESS = 0.3  # the cosine of two columns' runs of characters
-_SAME_NAME = 0.5  # what that adds. Columns whose names were swapped still find each other.
-_MOST_FIELDS = 24
 
 
 @dataclass
-class Table:
+class RecordTable:
     """For each column its name, its distinct cells, and the number of each row's cell."""
 
     names: list[Any]
@@ -52,6 +47,10 @@ class Table:
     def in_order(self, names: list[Any]) -> Self:
         places = list(map(self.names.index, names))
         return type(self)(names, [self.cells[i] for i in places], self.codes[:, places])
+
+    def in_one_column(self) -> Self:
+        cells, codes = _distinct(self.joined())
+        return type(self)([TEXT], [cells], codes[:, None])
 
     def joined(self) -> np.ndarray:
         columns = (cells[codes] for cells, codes in zip(self.cells, self.codes.T, strict=True))
@@ -83,20 +82,3 @@ def _distinct(texts: Any) -> tuple[np.ndarray, np.ndarray]:
     places: dict[str, int] = {}
     codes = np.array([places.setdefault(text, len(places)) for text in texts], np.int32)
     return as_objects(list(map(without_markup, places))), codes
-
-
-def align(left: Table, right: Table) -> list[list[int]]:
-    """Pair up the positions of columns, by their content and their names."""
-    if left is right:
-        return [[place, place] for place in range(min(len(left.names), _MOST_FIELDS))]
-    runs = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 4), alternate_sign=False)
-    profiles = [runs.transform(map(_sample, table.cells)).sqrt() for table in (left, right)]
-    lengths = [np.sqrt(np.ravel(part.power(2).sum(axis=1))).clip(min=1e-9) for part in profiles]
-    likeness = (profiles[0] @ profiles[1].T).toarray() / np.outer(*lengths)
-    likeness += _SAME_NAME * np.array([[a == b for b in right.names] for a in left.names])
-    pairs = np.column_stack(linear_sum_assignment(likeness, maximize=True))
-    return pairs[likeness[*pairs.T] >= _LEAST_LIKENESS][:_MOST_FIELDS].tolist()
-
-
-def _sample(cells: np.ndarray) -> str:
-    return " ".join(cell[:200] for cell in cells[:: 1 + len(cells) // 500])

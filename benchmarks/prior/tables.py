@@ -1,0 +1,362 @@
+"""Made-up jobs for the matcher: things entered once or often, with mistakes, in one table or two.
+
+Each job draws its own kind of thing, share of duplicates, share of relatives and sorts of mistake.
+"""
+
+import random
+import re
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.prior.things import (
+    DIGITS,
+    ENDINGS,
+    KINDS,
+    LETTERS,
+    all_words,
+    between,
+    chance,
+    day,
+    digits,
+    grade,
+    people,
+    businesses,
+    works,
+    year,
+    one_of,
+    several,
+    word,
+)
+from benchmarks.record_tasks import Job
+
+AMOUNT = re.compile(r"\d+\.\d\d")
+
+
+def rate(most, share_with_none=0.3):
+    return 0 if chance(share_with_none) else between(most / 15, most)
+
+
+def typo(text):
+    place = random.randrange(len(text))
+    if text[place] in "-. " or len(text) < 3:
+        return text
+    new = random.choice(DIGITS if text[place].isdigit() else LETTERS)
+    head, own, after, tail = text[:place], text[place], text[place + 1 :][:1], text[place + 2 :]
+    slips = [new + after, after + own]
+    if len(text) > 3 and "-" not in text:
+        slips += [after, own + own + after, own + new + after]
+    return head + random.choice(slips) + tail
+
+
+def varied(value, draw):
+    """Another value. A code or a number of a relative is often close to its own."""
+    is_code = " " not in value and any(map(str.isdigit, value))
+    if is_code and not AMOUNT.fullmatch(value) and "-" not in value and chance(0.5):
+        place = len(value) - 1 - min(len(value) - 1, int(random.expovariate(0.7)))
+        new = random.choice(DIGITS if value[place].isdigit() else LETTERS)
+        return value[:place] + new + value[place + 1 :]
+    if " " in value and chance(0.3) and (new := draw().split()):
+        words = value.split()
+        words[random.randrange(len(words))] = new[0]
+        return " ".join(words)
+    return draw() or draw() or draw()
+
+
+class Population:
+    """Things fall into types, such as a district or a range of goods, so their parts correlate."""
+
+    def __init__(self, kind, shown):
+        self.kind, self.shown = kind, shown
+        self.layers = []  # each has its types, the parts that they sway, and the values so far
+        for _ in range(random.choice([0, 1, 2, 2, 3])):
+            swayed = {name: between(0.1, 8) for name in shown if chance(0.5)}
+            for name in kind.unique.split():
+                swayed.pop(name, None)
+            self.layers.append((one_of(range(round(between(2, 150)))), swayed, {}))
+
+    def draw(self):
+        thing = {}
+        for draw_type, swayed, values in self.layers:
+            own = draw_type()
+            for name in sorted(swayed.keys() - thing.keys()):
+                seen = values.setdefault((own, name), [])  # a Chinese restaurant process
+                is_new = chance(swayed[name] / (swayed[name] + len(seen) ** 0.7))
+                seen.append(self.kind.parts[name]() if is_new else random.choice(seen))
+                thing[name] = seen[-1]
+        return {name: thing[name] if name in thing else self.kind.parts[name]() for name in self.shown}
+
+
+def make_things(kind, columns, n_things):
+    """Where there is one column, it tells all things apart. Several may agree by chance."""
+    population = Population(kind, sorted({name for column in columns for name in column}))
+    share_related = random.choice([0, *5 * [random.uniform(0, kind.most_related)]])
+    relations = random.sample(kind.relations, random.randint(1, len(kind.relations)))
+    family_size = random.choice([2, 3, 5, 12, 30])
+    if kind.serial and chance(0.15):
+        relations, share_related = [kind.serial], random.choice([1, random.uniform(0.3, 1)])
+        family_size = random.randint(2, 8)
+        kind.parts[kind.serial] = random.choice([grade, grade, year])()
+    things, seen, family = [], set(), []
+    for _ in range(3 * n_things):
+        if family and len(family) < family_size and chance(share_related):
+            thing = dict(random.choice(family))
+            for name in random.choice(relations).split():
+                if name in thing and (thing[name] or chance(0.15)):
+                    thing[name] = varied(thing[name], kind.parts[name])
+        else:
+            thing, family = population.draw(), []
+        if (key := tuple(thing.values())) not in seen or (len(columns) > 1 and not family):
+            seen.add(key)
+            things.append(thing)
+            family.append(thing)
+        if len(things) == n_things:
+            break
+    return things
+
+
+class Habits:
+    """How one source enters one column."""
+
+    def __init__(self, kind, names, noise, is_needed):
+        self.kind, self.names = kind, names
+        free = 1 if kind.is_free_text else 0.25
+        self.missing = rate(0.2, 0.7) if is_needed else random.choice([0, rate(0.3), random.uniform(0, 0.6)])
+        if names == ["about"] or kind.is_free_text and not is_needed and chance(0.1):
+            self.missing = random.uniform(0, 0.9)
+        self.typo = noise * (rate(0.3, 0.3) if kind.is_free_text else rate(0.8, 0.15))
+        self.changed = noise * (rate(0.05, 0.6) if is_needed else rate(0.45, 0.4))
+        if len(kind.columns) == 1:  # Titles get reworded.
+            self.changed = noise * rate(0.3, 0.15)
+        if names == ["first"]:  # a nickname
+            self.changed = noise * rate(0.3, 0.6)
+        if kind.is_dirty:
+            self.missing = random.uniform(0, 0.15 if is_needed else 0.55)
+            self.typo = random.uniform(0.03, 0.3)
+            self.changed = random.uniform(0, 0.4 if names == ["first"] else 0.15)
+        self.shortened = noise * rate(0.3, 0.5)
+        self.lost = noise * free * rate(0.4)
+        self.added = noise * free * (rate(1.2) if len(kind.columns) > 1 else random.uniform(0, 0.5))
+        self.reworded = noise * free * rate(0.25)
+        self.moved = noise * free * rate(0.8, 0.5)
+        self.left_out = {name: noise * rate(1, 0.3 * (1 - free)) for name in kind.dispensable.split()}
+        self.own_words = random.choice([0, random.uniform(0.3, 1), 0.9])
+        self.drift = rate(0.4, 0.15)
+        self.filler = word(2, 3000, 1)
+        self.synonyms, self.salt = rate(0.5, 0.6) * noise, random.random()
+        self.heading = several(word(50, 60), 1, 25)() if chance(0.02) else ""
+        self.placeholder = " ".join(kind.parts[name]() for name in names)
+
+    def enter(self, thing, care):
+        """``care`` scales the mistakes, and is 0 for a clean record."""
+        if chance(self.missing * min(1, 0.5 + care)):
+            return ""
+        words = []
+        for name in self.names:
+            if chance(care * self.left_out.get(name, 0)):
+                continue
+            value = thing[name]
+            if AMOUNT.fullmatch(value) and self.drift and chance(0.7):
+                value = f"{float(value) * random.lognormvariate(0, self.drift):.2f}"
+            elif chance(care * self.changed) and name not in self.kind.stable.split():
+                value = self.kind.parts[name]()
+            elif name == "about" and self.own_words:  # each shop writes its own description
+                kept = [own for own in value.split() if not chance(self.own_words)]
+                value = " ".join([*kept, self.kind.parts[name]()])
+            words += value.split()
+        if not words:
+            return ""
+        words = [self._spelled(own, care) for own in words if not chance(care * self.lost)] or words
+        while chance(min(0.6, care * self.typo)):
+            place = random.randrange(len(words))
+            is_word = words[place].isalpha() and len(words[place]) > 3
+            is_copied = self.kind.is_free_text and not is_word and chance(0.9)
+            words[place] = words[place] if is_copied else typo(words[place])
+        is_text = not words[0][0].isdigit() or len(words) > 1
+        while is_text and chance(min(0.75, care * self.added)):
+            words.insert(random.choice([len(words), random.randint(0, len(words))]), self.filler())
+        if len(words) > 1 and chance(care * self.moved):
+            place = random.randrange(1, len(words))
+            glued = [*words[: place - 1], words[place - 1] + words[place], *words[place + 1 :]]
+            words = glued if chance(0.3) else words[place:] + words[:place]
+        return " ".join([self.heading, *words]).strip()
+
+    def _spelled(self, own, care):
+        if not own.isalpha() or len(own) < 4:
+            is_code = not own[0].isdigit() and not own.isalpha()
+            return own + random.choice(LETTERS) if is_code and chance(care * self.lost) else own
+        if self.synonyms and zlib.crc32(f"{own}{self.salt}".encode()) < self.synonyms * 2**31:
+            return own[:3] if len(own) % 2 else own[::-1]
+        if chance(care * self.shortened):
+            return own[: random.choice([1, 1, 3, 4])]
+        if chance(care * self.reworded):
+            return own[:-1] + random.choice(ENDINGS) if chance(0.6) else self.filler()
+        return own
+
+
+class Source:
+    """One way of entering whole records."""
+
+    def __init__(self, kind, columns, noise):
+        self.habits = [
+            Habits(kind, names, noise, place < kind.n_needed) for place, names in enumerate(columns)
+        ]
+        self.spread = random.uniform(0, 0.8)
+        self.anonymous = rate(0.1, 0.7)  # records whose unknown cells hold placeholders
+        self.swapped = rate(0.3, 0.85) * (len(columns) > 1)
+
+    def enter(self, thing, is_clean):
+        care = 0 if is_clean else random.lognormvariate(0, self.spread)
+        cells = [own.enter(thing, care) for own in self.habits]
+        if chance(self.anonymous):
+            for place in range(self.habits[0].kind.n_needed, len(cells)):
+                cells[place] = self.habits[place].placeholder if chance(0.85) else cells[place]
+        if chance(self.swapped):
+            one, other = random.sample(range(len(cells)), 2)
+            moved = f"{cells[one]} {cells[other]}".strip(), ""
+            cells[one], cells[other] = moved if chance(0.6) else (cells[other], cells[one])
+        return cells
+
+
+def draw_share():
+    """The share of things that are entered more than once."""
+    shares = [0, between(0.015, 0.12), between(0.12, 0.5), random.uniform(0.4, 1), 1]
+    return random.choices(shares, [15, 30, 15, 25, 15])[0]
+
+
+def draw_extra_entries():
+    """A function for how many further records a thing has, if it has any."""
+    mean, most = between(0.3, 10), random.choice([30, 300])
+    return random.choice(
+        [
+            lambda: 1,
+            lambda: 1 + chance(0.08),
+            lambda: 1 + int(random.expovariate(1 / mean)),
+            lambda: 1 + int(random.expovariate(1 / mean)),
+            lambda: min(most, int(random.paretovariate(0.8))),
+        ]
+    )
+
+
+def entries_of_one_table(n_things):
+    share, extra = draw_share(), draw_extra_entries()
+    share *= not chance(0.12)
+    return [(1 + chance(share) * extra(), 0) for _ in range(n_things)]
+
+
+def entries_of_two_tables(n_things):
+    share = draw_share() if chance(0.8) else random.uniform(0.4, 1)
+    extras = [draw_extra_entries() if chance(0.2) else lambda: 1 for _ in range(2)]
+    small_side = random.choice([0.5, between(0.04, 0.5)])
+    if chance(0.5):
+        small_side = 1 - small_side
+    in_both = share * min(small_side, 1 - small_side)
+    weights = [in_both, small_side - in_both, 1 - small_side - in_both]
+    sides = random.choices([(1, 1), (1, 0), (0, 1)], np.maximum(weights, 0), k=n_things)
+    return [(left * extras[0](), right * extras[1]()) for left, right in sides]
+
+
+def entries_of_a_lookup(n_things):
+    """A few records that are looked up in a long list, which often has them."""
+    n_queries, share = max(1, round(n_things * between(0.04, 0.4))), random.uniform(0.3, 1)
+    queries = set(random.sample(range(n_things), n_queries))
+    return [(1 + chance(0.05), chance(share)) if i in queries else (0, 1) for i in range(n_things)]
+
+
+def add_activity(cells, ids):
+    """Add a column that belongs to the record and not to the thing, such as a date or partners."""
+    if chance(0.6):
+        draw = random.choice([day(), digits(5, 9), digits(5, 9), several(word(20, 300), 1, 9)])
+        return [[*own, draw()] for own in cells]
+    pools, most = {}, random.randint(1, 12)
+    for own in sorted(set(ids)):
+        pools[own] = random.sample(all_words(), 2 + round(most * ids.count(own) ** 0.7))
+    draws = (random.choices(pools[own], k=random.randint(1, most)) for own in ids)
+    return [[*own, " ".join(words)] for own, words in zip(cells, draws, strict=True)]
+
+
+@dataclass
+class Plan:
+    """How many records each thing has on either side, and how they are entered."""
+
+    entries: list
+    noise: float
+    is_one_table: bool
+    clean_side: int | None  # whose first record of a thing has no mistake
+    n_activities: int = 0
+
+
+def plan_any(kind, n_records):
+    is_titles = len(kind.columns) == 1
+    noise = random.choice([between(0.15, 1), random.uniform(0.6, 1.3)])
+    n_activities = 0 if is_titles else random.choices([0, 1, 2], [80, 15, 5])[0]
+    if chance(0.3 if is_titles else 0.55):
+        entries, is_one_table, clean_side = entries_of_one_table(n_records), True, 0
+    elif chance(0.6 if is_titles else 0.15):
+        n_records *= 3 if n_records < 2000 else 1
+        entries, is_one_table, clean_side = entries_of_a_lookup(n_records), False, 1
+    else:
+        entries, is_one_table = entries_of_two_tables(n_records), False
+        clean_side = random.randrange(2)
+    entries = entries[: 1 + np.searchsorted(np.cumsum(entries, axis=0).sum(axis=1), n_records)]
+    return Plan(entries, noise, is_one_table, clean_side if chance(0.55) else None, n_activities)
+
+
+def plan_an_archive(kind, n_records):
+    """Nearly every thing is there many times, with many mistakes and gaps."""
+    kind.most_related, kind.serial, kind.is_dirty = 0.15, "", True
+    extra = random.choice([lambda: random.randrange(20), draw_extra_entries()])
+    sizes = np.array([1 + extra() for _ in range(2 * n_records)])
+    entries = [(size, 0) for size in sizes[: 1 + np.searchsorted(sizes.cumsum(), 2 * n_records)]]
+    n_activities = random.choices([0, 1, 2], [70, 15, 15])[0]
+    return Plan(entries, random.uniform(0.7, 1.3), True, 0, n_activities)
+
+
+def enter_all(things, plan, sources):
+    """Give the records' cells, their things and their sides."""
+    share_copied = random.choice([0, 0, random.uniform(0.2, 0.7)])
+    has_no_copies = chance(0.4 if len(sources[0].habits) > 1 else 0.7)
+    cells, ids, sides, entered = [], [], [], set()
+    for number, (thing, counts) in enumerate(zip(things, plan.entries, strict=False)):
+        start = random.randrange(2)
+        for side, entry in ((side, i) for side, count in enumerate(counts) for i in range(count)):
+            source = sources[(start + entry) % 2 if plan.is_one_table else side]
+            record = source.enter(thing, is_clean=not entry and side == plan.clean_side)
+            if entry and share_copied:  # from an earlier record, with some cells entered anew
+                both = zip(random.choice(cells[-entry:]), record, strict=True)
+                record = [old if chance(share_copied) else new for old, new in both]
+            for _ in range(20 * has_no_copies):
+                if tuple(record) in entered:
+                    record = source.enter(thing, is_clean=False)
+            entered.add(tuple(record))
+            cells.append(record)
+            ids.append(number)
+            sides.append(side)
+    return cells, ids, sides
+
+
+def make_job(seed, is_archive=None):
+    random.seed(seed)
+    kind = random.choices(list(KINDS), list(KINDS.values()))[0]()
+    if is_archive := chance(0.08) if is_archive is None else is_archive:
+        kind = random.choice([people, people, businesses, works])()
+    share_shown = random.choice([random.random(), random.uniform(0.5, 1)])
+    others = [own for own in kind.columns[kind.n_needed :] if chance(share_shown)]
+    columns = [own.split() for own in dict.fromkeys(kind.columns[: kind.n_needed] + others)]
+    sizes = random.choices([(3, 100), (100, 1200), (1200, 6000)], [15, 82, 3])[0]
+    plan = (plan_an_archive if is_archive else plan_any)(kind, round(between(*sizes)))
+
+    sources = [Source(kind, columns, plan.noise) for _ in range(2)]
+    if chance(0.45):
+        sources[1] = sources[0]
+    cells, ids, sides = enter_all(make_things(kind, columns, len(plan.entries)), plan, sources)
+    for _ in range(plan.n_activities):
+        cells = add_activity(cells, ids)
+
+    table = pd.DataFrame(cells, dtype=object).add_prefix("c")
+    if chance(0.1):
+        table = table.agg(" ".join, axis=1).to_frame("text")
+    tables = [table.assign(cluster=ids)[np.equal(sides, side)] for side in sorted(set(sides))]
+    return Job.of("generated", *tables)

@@ -1,0 +1,214 @@
+"""Comparison: what is measured of two records, as a whole and column by column.
+
+Every measure is the same either way round, lies between 0 and 1, and is kept in a byte. Saved
+models rely on the measures and on their order.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from .._utils.progress import progress
+from .blocking import NO_PAIRS, PRETRAINED, find_candidates, keys_of, paired, pairs_of
+from .records import WORD_KINDS, Cells, Records, row_maxima
+
+# The levels of agreement in a column, as in the model of Fellegi and Sunter: 0 where a cell is
+# missing, then up by these similarities, and last for equal cells.
+_LEVEL_EDGES = [0.2, 0.35, 0.55, 0.75]
+N_LEVELS = len(_LEVEL_EDGES) + 3
+DISAGREES = 3  # the highest level that no slip of typing explains
+
+_CHUNK_ROWS, _CHUNK_CELLS = 512, 2**17
+
+T = TypeVar("T")
+
+
+@dataclass
+class Work:
+    """How chunks of records or pairs are handed out."""
+
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    def map(self, function: Callable[[np.ndarray], T], rows: np.ndarray, name: str) -> list[T]:
+        """Call ``function`` on a chunk of rows at a time, on any backend of joblib."""
+        chunks = np.array_split(rows, 1 + len(rows) // _CHUNK_ROWS)
+        if len(chunks) == 1:
+            return [function(rows)]
+        tasks = (delayed(function)(chunk) for chunk in progress(chunks, self.verbose, name))
+        return Parallel(self.n_jobs, prefer="threads")(tasks)
+
+    def slices(self, function: Callable[[slice], T], n: int, size: int, name: str = "") -> list[T]:
+        """Call ``function`` on slices of ``n`` pairs, in threads that share the arrays."""
+        chunks = [slice(start, start + size) for start in range(0, max(1, n), size)]
+        shown = progress(chunks, self.verbose * bool(name), name)
+        if len(chunks) == 1 or (n_threads := effective_n_jobs(self.n_jobs)) == 1:
+            return list(map(function, shown))
+        with threadpool_limits(1, "blas"):
+            return Parallel(n_threads, backend="threading")(map(delayed(function), shown))
+
+
+@dataclass
+class Comparisons:
+    """Pairs of distinct records, in order. Within one table, each is there once.
+
+    ``is_candidate`` marks those that blocking found; the others were asked for. ``whole`` has the
+    shape (pairs, measures), ``columns`` (pairs, columns, measures) and ``levels`` (pairs, columns).
+    """
+
+    pairs: np.ndarray
+    is_candidate: np.ndarray
+    cosines: np.ndarray
+    view_cosines: np.ndarray
+    whole: np.ndarray
+    columns: np.ndarray
+    levels: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        left: Records,
+        right: Records,
+        n_candidates: int,
+        work: Work,
+        more: np.ndarray = NO_PAIRS,
+        rows: np.ndarray | None = None,
+    ) -> Self:
+        """Compare these left rows, or all, with their candidates, and ``more`` pairs too."""
+        search = partial(find_candidates, left, right, n=n_candidates)
+        found = work.map(search, left.distinct if rows is None else rows, "blocking")
+        n_found = sum(len(cosines) for _, cosines in found)
+        found.append((more, paired(left.terms, right.terms, more)))
+        pairs, cosines = map(np.concatenate, zip(*found, strict=True))
+        del found
+        keys, first = np.unique(keys_of(in_order(pairs, left is right)), return_index=True)
+        pairs, cosines = pairs_of(keys).astype(np.int32), cosines[first]
+        view_cosines = np.zeros(len(pairs), np.float32)
+        if PRETRAINED in left.views:
+            view_cosines = paired(left.views[PRETRAINED], right.views[PRETRAINED], pairs)
+
+        measures = [
+            np.empty((len(pairs), *part.shape[1:]), np.uint8)
+            for part in compare(left, right, pairs[:0])
+        ]
+
+        def fill(own: slice) -> None:
+            for array, part in zip(measures, compare(left, right, pairs[own]), strict=True):
+                array[own] = part
+
+        size = _CHUNK_CELLS // (1 + left.fields.shape[1])
+        work.slices(fill, len(pairs), size, "comparison")
+        return cls(pairs, first < n_found, cosines, view_cosines, *measures)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+
+def in_order(pairs: np.ndarray, is_one_table: bool) -> np.ndarray:
+    """Within one table, a pair has its lower row first."""
+    if not is_one_table:
+        return pairs
+    return np.column_stack([np.minimum(*pairs.T), np.maximum(*pairs.T)])
+
+
+def compare(left: Records, right: Records, pairs: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Give the measures of the whole records, those of each column, and the columns' levels."""
+    ours, theirs = pairs.T
+    cell_pairs = np.column_stack([left.fields[ours].ravel(), right.fields[theirs].ravel()])
+    keys, places = np.unique(keys_of(cell_pairs), return_inverse=True)
+    of_cells, levels = _compare_cells(left.cells, right.cells, pairs_of(keys), right.reader)
+    places = places.reshape(len(pairs), left.fields.shape[1])
+
+    lengths = left.cells.lengths[left.fields[ours]], right.cells.lengths[right.fields[theirs]]
+    n_fields = max(1, left.fields.shape[1])
+    whole = [
+        *_compare_words(left.words[ours], right.words[theirs]),
+        paired(left.codes, right.codes, pairs),
+        np.count_nonzero(np.minimum(*lengths), axis=1) / n_fields,
+        *_low_and_high(*(np.count_nonzero(own, axis=1) / n_fields for own in lengths)),
+    ]
+    return _as_bytes(whole), of_cells[places], levels[places]
+
+
+def _compare_cells(
+    left: Cells, right: Cells, pairs: np.ndarray, reader: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    from rapidfuzz.distance import OSA, LCSseq, Prefix
+    from rapidfuzz.process import cpdist
+
+    is_filled = (left.lengths[pairs[:, 0]] > 0) & (right.lengths[pairs[:, 1]] > 0)
+    pairs = pairs[is_filled]
+    ours, theirs = pairs.T
+    one, other = left.spellings[ours], right.spellings[theirs]
+    is_swapped = (left.other_spellings[ours] == other) | (right.other_spellings[theirs] == one)
+    other[is_swapped] = one[is_swapped]  # a date that can be read as the other one
+    one, other = one.tolist(), other.tolist()
+    edits, in_common, prefix = (
+        cpdist(one, other, scorer=scorer).astype(np.float32)
+        for scorer in (OSA.distance, LCSseq.similarity, Prefix.similarity)
+    )
+    shorter, longer = _low_and_high(left.lengths[ours], right.lengths[theirs])
+    cosines = paired(left.terms, right.terms, pairs)
+    is_equal = (edits == 0) & (cosines > 0.9999)
+    counts = _low_and_high(left.counts[ours], right.counts[theirs])
+    numbers = left.numbers[ours], right.numbers[theirs]
+    with np.errstate(invalid="ignore"):
+        gaps = abs(numbers[0] - numbers[1]) / (abs(numbers[0]) + abs(numbers[1]) + 1e-9)
+    measures = [
+        is_equal,
+        cosines,
+        _scaled(edits, 30),
+        1 - edits / longer,
+        in_common / shorter,
+        prefix / shorter,
+        _scaled(shorter, 200),
+        shorter / longer,
+        *(_scaled(own - 1, 1000) for own in counts),
+        *(np.log(own) / np.log(1 + reader.n_records) for own in counts),
+        np.isfinite(gaps),
+        np.sqrt(np.nan_to_num(gaps)),
+        *_compare_words(left.words[ours], right.words[theirs]),
+    ]
+    all_measures = np.zeros((len(is_filled), len(measures)), np.uint8)
+    all_measures[is_filled] = _as_bytes(measures)
+    levels = np.zeros(len(is_filled), np.uint8)
+    levels[is_filled] = 1 + np.digitize((cosines + 1 - edits / longer) / 2, _LEVEL_EDGES) + is_equal
+    return all_measures, levels
+
+
+def _compare_words(ours: sparse.csr_array, theirs: sparse.csr_array) -> list[np.ndarray]:
+    """Measure the words that two texts share, and those that each has alone."""
+    shared = ours.minimum(theirs)
+    both, one, other = map(_summary, (shared, ours - shared, theirs - shared))
+    least, most = _low_and_high(one, other)
+    measures = [both[0] / (both[0] + alone[0] + 1e-6) for alone in (least, most)]
+    for mass, rarest, *counts in (both, least, most):
+        measures += [_scaled(2 * mass, 60), rarest, *(_scaled(own, 15) for own in counts)]
+    return measures
+
+
+def _summary(words: sparse.csr_array) -> np.ndarray:
+    """For each row the summed rarity of its words, the highest, and how many are of each kind."""
+    n_rows, n_kinds = words.shape[0], len(WORD_KINDS)
+    rows = np.repeat(np.arange(n_rows), np.diff(words.indptr))
+    counts = np.bincount(rows * n_kinds + words.indices % n_kinds, minlength=n_rows * n_kinds)
+    parts = np.bincount(rows, words.data, n_rows), row_maxima(words), counts.reshape(-1, n_kinds).T
+    return np.vstack(parts, dtype=np.float32)
+
+
+def _low_and_high(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.minimum(one, other), np.maximum(one, other)
+
+
+def _scaled(values: np.ndarray, most: float) -> np.ndarray:
+    return np.log1p(values, dtype=np.float32) / np.float32(np.log1p(most))
+
+
+def _as_bytes(measures: list[np.ndarray]) -> np.ndarray:
+    return (255 * np.array(measures, np.float32).clip(0, 1) + 0.5).astype(np.uint8).T.copy()

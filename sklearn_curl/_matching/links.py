@@ -1,0 +1,88 @@
+"""From the probabilities of pairs to links, which obey the labels.
+
+Copies were judged once, as the first of their kind. Here they get their links.
+"""
+
+import numpy as np
+
+from .._data.graph import ranges
+from .blocking import NO_PAIRS, keys_of, pairs_of
+from .comparison import Work, in_order
+from .model import Model
+from .records import Members, Records
+
+MOST_LINKS = 50_000_000  # about 4 GB
+
+
+def links(
+    model: Model, left: Records, right: Records, threshold: float, is_one_to_one: bool, work: Work
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the links and their probabilities, by the left record and then the likeliest first."""
+    pairs, probabilities = model.judge(left, right, work, NO_PAIRS)
+    is_link = probabilities >= threshold
+    pairs, probabilities = pairs[is_link], probabilities[is_link].astype(float)
+
+    # Copies are interchangeable, unless their labels differ.
+    ours, theirs = left.alike, right.alike
+    pairs, source = _spread(pairs, left.kinds_of_copies, right.kinds_of_copies)
+    known = model.labels.matches_between(left, right)
+    keys, first = np.unique(keys_of(np.vstack([known, pairs])), return_index=True)
+    pairs, probabilities = pairs_of(keys), np.r_[np.ones(len(known)), probabilities[source]][first]
+    is_link = ~model.labels.verdicts(left, right, pairs)[1]
+    pairs, probabilities = pairs[is_link], probabilities[is_link]
+
+    if is_one_to_one:
+        pairs, source = _one_to_one(pairs, probabilities, ours, theirs)
+    else:
+        pairs, source = _spread(pairs, ours, theirs)
+    order = np.lexsort((pairs[:, 1], -probabilities[source], pairs[:, 0]))
+    return pairs[order], probabilities[source[order]]
+
+
+def pair_probabilities(
+    model: Model, left: Records, right: Records, pairs: np.ndarray, work: Work
+) -> np.ndarray:
+    wanted = np.column_stack([left.originals[pairs[:, 0]], right.originals[pairs[:, 1]]])
+    judged, own = model.judge(left, right, work, wanted)
+    order = np.argsort(keys := keys_of(judged))
+    wanted = in_order(wanted, left is right and model.lists_pairs_once)
+    probabilities = own[order[np.searchsorted(keys[order], keys_of(wanted))]].astype(float)
+    is_match, is_other = model.labels.verdicts(left, right, pairs)
+    probabilities[is_match], probabilities[is_other] = 1, 0
+    return probabilities
+
+
+def _spread(pairs: np.ndarray, ours: Members, theirs: Members) -> tuple[np.ndarray, np.ndarray]:
+    """Pair all members of each pair's two leaders. Give too which pair each comes from."""
+    sizes = [
+        offsets[rows + 1] - offsets[rows]
+        for (_, offsets), rows in zip((ours, theirs), pairs.T, strict=True)
+    ]
+    counts = sizes[0] * sizes[1]
+    if counts.sum() > MOST_LINKS:
+        worst = counts.argmax()
+        raise ValueError(
+            f"There would be {counts.sum():,} links, and the limit is {MOST_LINKS:,}. Row "
+            f"{pairs[worst, 0]} of X is there {sizes[0][worst]:,} times, and its match "
+            f"{sizes[1][worst]:,} times. Drop the copies, or pass one_to_one=True."
+        )
+    source = np.repeat(np.arange(len(pairs)), counts)
+    steps = np.divmod(ranges(np.zeros_like(counts), counts), sizes[1][source])
+    sides = zip((ours, theirs), pairs[source].T, steps, strict=True)
+    return np.column_stack([rows[starts[own] + step] for (rows, starts), own, step in sides]), source
+
+
+def _one_to_one(
+    pairs: np.ndarray, probabilities: np.ndarray, ours: Members, theirs: Members
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take the likeliest pair first, as often as both of its leaders have a free member."""
+    (left_rows, left_ends), (right_rows, right_ends) = ours, theirs
+    next_left, next_right, kept = left_ends.copy(), right_ends.copy(), []
+    for place in np.argsort(-probabilities, kind="stable").tolist():
+        left, right = pairs[place].tolist()
+        while next_left[left] < left_ends[left + 1] and next_right[right] < right_ends[right + 1]:
+            kept.append((left_rows[next_left[left]], right_rows[next_right[right]], place))
+            next_left[left] += 1
+            next_right[right] += 1
+    found = np.array(kept, np.int64).reshape(-1, 3)
+    return found[:, :2], found[:, 2]
