@@ -1,5 +1,6 @@
 """What the displays share. This is the only module that imports matplotlib, and it does so late."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ from sklearn.pipeline import Pipeline
 
 Axes = Any  # matplotlib.axes.Axes
 History = Sequence[Mapping[str, float]]
+
+AS_TYPED = {"parse_math": False, "usetex": False}  # the style of any text of the user's
+_UNNAMED = re.compile(r"(_child\d+|_nolegend_)?")  # matplotlib's own labels
 
 
 def pyplot() -> Any:
@@ -25,6 +29,16 @@ def pyplot() -> Any:
 
 def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot().subplots(layout="constrained")[1] if ax is None else ax
+
+
+def show_legend(ax: Axes, **style: Any) -> None:
+    """Show each label as it is. matplotlib would drop "_other", and read "$5-$9" as a formula."""
+    artists = (*ax.collections, *ax.lines, *ax.patches)
+    named = [artist for artist in artists if not _UNNAMED.fullmatch(artist.get_label())]
+    legend = ax.legend(named, ["label"] * len(named), **style)
+    legend.get_title().set(**AS_TYPED)
+    for text, artist in zip(legend.get_texts(), named, strict=True):
+        text.set(text=artist.get_label(), **AS_TYPED)
 
 
 def history_of(estimator: Any) -> History:

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.utils import check_consistent_length, check_random_state, check_scalar, column_or_1d
 
 from .._data.rows import as_rows, take
-from ._axes import Axes, axes_or_new, pyplot
+from ._axes import AS_TYPED, Axes, axes_or_new, pyplot, show_legend
 
 # The palette "tab20" without its two greys, strong shades first. Grey is for the other classes.
 _COLORS = [*range(0, 14, 2), 16, 18, *range(1, 14, 2), 17, 19]
@@ -77,8 +77,10 @@ class EmbeddingDisplay:
             ax.scatter(*points[rows].T, **look | style) for rows, look in self._layers()
         ]
         if self.labels is not None:
-            ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=2)
-        ax.set(xlabel=f"{self.axis_name} 1", ylabel=f"{self.axis_name} 2", xticks=[], yticks=[])
+            show_legend(ax, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, markerscale=2)
+        ax.set_xlabel(f"{self.axis_name} 1", **AS_TYPED)
+        ax.set_ylabel(f"{self.axis_name} 2", **AS_TYPED)
+        ax.set(xticks=[], yticks=[])
         ax.set_aspect("equal", adjustable="datalim")
         self.ax_, self.figure_ = ax, ax.figure
         return self

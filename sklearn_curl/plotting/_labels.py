@@ -11,7 +11,7 @@ from sklearn.utils import check_consistent_length, check_random_state, check_sca
 
 from .._data.labels import places_in_class
 from .._mean_classifier import MeanClassifier
-from ._axes import Axes, axes_or_new, plot_with_band, pyplot, tick_at
+from ._axes import AS_TYPED, Axes, axes_or_new, plot_with_band, pyplot, show_legend, tick_at
 
 
 class LabelCurveDisplay:
@@ -76,9 +76,10 @@ class LabelCurveDisplay:
         mean, std = scores.mean(axis=1), scores.std(axis=1)
         self.line_ = plot_with_band(ax, self.n_shots, mean, std, label=name)
         tick_at(ax, np.asarray(self.n_shots).tolist())
-        ax.set(xlabel="Labels per class", ylabel=self.score_name)
+        ax.set_xlabel("Labels per class")
+        ax.set_ylabel(self.score_name, **AS_TYPED)
         if name is not None:
-            ax.legend()
+            show_legend(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

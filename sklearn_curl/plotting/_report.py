@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ._axes import Axes, axes_or_new
+from ._axes import AS_TYPED, Axes, axes_or_new
 
 _WITHOUT_GROUPS = ("input", "input, unscaled", "pretrained", "blend without groups")
 
@@ -77,7 +77,8 @@ class FewShotReportDisplay:
         )
 
         ax = axes_or_new(ax)
-        self.bars_ = ax.barh(names, accuracies, color=colors)
+        self.bars_ = ax.barh(range(len(names)), accuracies, color=colors)
+        ax.set_yticks(range(len(names)), names, **AS_TYPED)
         self.intervals_ = ax.hlines(range(len(names)), low, high, color="black", linewidth=1)
         for place, entry in enumerate(self.report):
             if not entry["name"].startswith("blend"):

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ._axes import Axes, axes_or_new, plot_with_band, tick_at
+from ._axes import AS_TYPED, Axes, axes_or_new, plot_with_band, show_legend, tick_at
 
 _TITLES = {"n_negatives": "Negatives (k)", "n_components": "Dimension (d)"}
 _NO_HUE = "all"
@@ -97,7 +97,7 @@ class SearchDisplay:
         positions = values
         if any(isinstance(value, str) for value in values):
             positions = list(range(len(values)))
-            ax.set_xticks(positions, [str(value) for value in values])
+            ax.set_xticks(positions, [str(value) for value in values], **AS_TYPED)
         else:
             tick_at(ax, values)
         self.lines_ = []
@@ -105,9 +105,10 @@ class SearchDisplay:
             points = [j for j, value in enumerate(values) if (curve, value) in best]
             rows, at = [best[curve, values[j]] for j in points], [positions[j] for j in points]
             self.lines_.append(plot_with_band(ax, at, mean[rows], std[rows], label=str(curve)))
-        ax.set(xlabel=_title(x), ylabel=f"Cross-validated {metric}")
+        ax.set_xlabel(_title(x), **AS_TYPED)
+        ax.set_ylabel(f"Cross-validated {metric}", **AS_TYPED)
         if hue is not None:
-            ax.legend(title=_title(hue))
+            show_legend(ax, title=_title(hue))
         self.ax_, self.figure_ = ax, ax.figure
         return self
 

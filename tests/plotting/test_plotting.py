@@ -218,3 +218,15 @@ def test_map_of_a_plane_keeps_its_distances(container):
     assert display.ax_.get_legend() is None
     with pytest.raises(ValueError, match="n_components=2"):
         EmbeddingDisplay.from_estimator(None, X, reducer=PCA(3))
+
+
+@pytest.mark.parametrize("name", ["_other", "price_$10_$20", "$5 to $9", r"$\\frac$"])
+def test_the_users_text_stays_text(name):
+    points = EmbeddingDisplay(points=np.eye(2), labels=[name, "z"], axis_name=name).plot()
+    curve = LabelCurveDisplay(n_shots=[1], scores=[[1]], score_name=name).plot(name=name)
+    results = {"params": [{"a": name, "b": name}], "mean_test_score": [1], "std_test_score": [0]}
+    for display in (points, curve, SearchDisplay(cv_results=results).plot(x="a")):
+        display.figure_.canvas.draw()
+        assert display.ax_.get_legend().get_texts()[0].get_text() == name
+        texts = display.figure_.findobj(matplotlib.text.Text)
+        assert not any(text.get_parse_math() for text in texts if name in text.get_text())
