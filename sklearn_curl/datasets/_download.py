@@ -1,9 +1,12 @@
 """Download and unpack an archive so that its folder appears whole or not at all."""
 
 import gzip
+import hashlib
 import shutil
 import sys
 import tarfile
+import time
+import warnings
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,11 +16,13 @@ from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
+from urllib.request import urlopen
 
-from sklearn.datasets import fetch_file, get_data_home
+from sklearn.datasets import get_data_home
 from sklearn.utils import check_scalar
 
 _MAX_BYTES = 2**31  # of an archive's content: ten times what any of ours needs
+_TIMEOUT = 60  # seconds in which a server sends nothing
 
 T = TypeVar("T")
 
@@ -67,7 +72,7 @@ def fetch(
     with TemporaryDirectory(prefix=f".{archive.folder}-", dir=home) as scratch:
         packed = Path(scratch, "archive.tar.gz")
         try:
-            fetch_file(archive.url, scratch, packed.name, archive.sha256, n_retries, delay)
+            _download(archive, packed, n_retries, delay)
             unpacked = _unpack(packed, Path(scratch, "content"))
             result = read(unpacked)
         except (OSError, ValueError, HTTPException) as error:
@@ -80,6 +85,26 @@ def fetch(
             if not folder.is_dir():  # Otherwise another process finished first.
                 raise
     return result
+
+
+def _download(archive: Archive, path: Path, n_retries: int, delay: float) -> None:
+    """scikit-learn's fetch_file would wait for ever on a silent server."""
+    for n_left in range(n_retries, -1, -1):
+        try:
+            with urlopen(archive.url, timeout=_TIMEOUT) as response, path.open("wb") as file:
+                shutil.copyfileobj(response, file)
+                if file.tell() < int(response.headers.get("Content-Length", 0)):
+                    raise OSError(f"the server sent only {file.tell()} bytes")
+            break
+        except OSError as error:
+            if not n_left:
+                raise
+            warnings.warn(f"Retry downloading from {archive.url} ({error}).", stacklevel=4)
+            time.sleep(delay)
+    with path.open("rb") as content:
+        checksum = hashlib.file_digest(content, "sha256").hexdigest()
+    if archive.sha256 not in (None, checksum):
+        raise OSError(f"its SHA256 checksum is {checksum}, not {archive.sha256}")
 
 
 def _unpack(packed: Path, destination: Path) -> Path:

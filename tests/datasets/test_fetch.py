@@ -180,6 +180,18 @@ def test_wrong_archives_leave_nothing_behind(server, tmp_path, monkeypatch, make
     assert not any(tmp_path.iterdir())
 
 
+def test_a_silent_server_is_given_up_on(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(_download, "_TIMEOUT", 0.05)
+    has_given_up = threading.Event()
+    server.before_answer = has_given_up.wait
+    try:
+        with pytest.raises(OSError, match=r"timed out.*unpack http"):
+            fetch_wiki3029(data_home=tmp_path, n_retries=0, **QUIET)
+    finally:
+        has_given_up.set()
+    assert not any(tmp_path.iterdir())
+
+
 def test_an_interrupt_leaves_nothing_behind(tmp_path, monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
