@@ -4,11 +4,13 @@ That asks nothing of the scorers, so it holds for a pretrained model and for con
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
+from scipy.stats import rankdata
 
 from .._data import frames
 from .._data.pictures import are_pictures
@@ -17,16 +19,25 @@ from .._preprocessing.splitting import typed_words
 from .blend import Blend
 from .threads import Threads
 
-_ROWS_AT_ONCE = 8192
+_VALUES_AT_ONCE = 2**19  # words or cells, in all copies of the rows
+# Deleting each of many names in turn would be quadratic. So they are deleted in this many parts,
+# and the parts that count most are split again, until the last round deletes single names.
+_N_PARTS, _N_ROUNDS = 64, 3
+
+Parts = list[np.ndarray]  # each has the numbers of some names
 
 
 class Deletions(Protocol):
-    """The words or columns of some rows. A word is deleted wherever it stands in them."""
+    """The words or columns of some rows, which hold ``size`` values.
+
+    A word is deleted wherever it stands in them.
+    """
 
     names: list[Any]
+    size: int
 
-    def without(self, numbers: range) -> Rows:
-        """The rows once for each of these names, which they then lack."""
+    def without(self, parts: Parts) -> Rows:
+        """The rows once for each part, whose names they then lack."""
 
 
 class Words:
@@ -34,16 +45,17 @@ class Words:
         self.texts = [text if isinstance(text, str) else "" for text in texts]
         self.words = [list(typed_words(text)) for text in self.texts]
         self.names = list(dict.fromkeys(word for own in self.words for word, _ in own))
+        self.size = len(texts) + sum(map(len, self.words))
 
-    def lacking(self, name: str) -> Iterator[str]:
+    def lacking(self, names: set[str]) -> Iterator[str]:
         for text, words in zip(self.texts, self.words, strict=True):
-            for word, place in reversed(words):
-                if word == name:
-                    text = text[: place.start] + text[place.stop :]
-            yield text
+            gaps = [place for word, place in words if word in names]
+            starts, ends = [0, *(gap.stop for gap in gaps)], [*(gap.start for gap in gaps), None]
+            yield "".join(text[start:end] for start, end in zip(starts, ends, strict=True))
 
-    def without(self, numbers: range) -> Rows:
-        return as_objects([text for i in numbers for text in self.lacking(self.names[i])])
+    def without(self, parts: Parts) -> Rows:
+        deleted = ({self.names[i] for i in part} for part in parts)
+        return as_objects([text for names in deleted for text in self.lacking(names)])
 
 
 class Cells:
@@ -57,21 +69,21 @@ class Cells:
         self.others = [i for i in range(len(columns)) if not is_text[i]]
         words = dict.fromkeys(word for own in self.texts.values() for word in own.names)
         self.names = [*(columns[i] for i in self.others), *words]
+        self.size = len(frame) * len(self.others) + sum(own.size for own in self.texts.values())
 
-    def without(self, numbers: range) -> Rows:
-        columns = [
-            [cell for number in numbers for cell in self._column(position, number)]
-            for position in range(len(self.cells))
-        ]
+    def without(self, parts: Parts) -> Rows:
+        columns: list[list[Any]] = [[] for _ in self.cells]
+        for part in parts:
+            emptied = {self.others[i] for i in part if i < len(self.others)}
+            words = {self.names[i] for i in part if i >= len(self.others)}
+            for position, cells in enumerate(self.cells):
+                if position in self.texts and words:
+                    cells = list(self.texts[position].lacking(words))
+                elif position in emptied:
+                    filler = None if self.typical is None else float(self.typical[position])
+                    cells = [filler] * len(cells)
+                columns[position] += cells
         return frames.like(self.frame, columns)
-
-    def _column(self, position: int, number: int) -> list[Any]:
-        cells, is_word = self.cells[position], number >= len(self.others)
-        if is_word and position in self.texts:
-            return list(self.texts[position].lacking(self.names[number]))
-        if not is_word and position == self.others[number]:
-            return [None if self.typical is None else float(self.typical[position])] * len(cells)
-        return cells
 
 
 class Columns:
@@ -79,17 +91,18 @@ class Columns:
 
     def __init__(self, X: Rows, typical: np.ndarray | None) -> None:
         self.X, self.typical = X, np.zeros(X.shape[1]) if typical is None else typical
-        self.names = np.unique(X.indices).tolist() if sparse.issparse(X) else [*range(X.shape[1])]
+        self.columns = np.unique(X.indices) if sparse.issparse(X) else np.arange(X.shape[1])
+        self.names, self.size = self.columns.tolist(), X.shape[0] + X.size
 
-    def without(self, numbers: range) -> Rows:
-        n_rows = self.X.shape[0]
-        X = self.X[np.tile(np.arange(n_rows), len(numbers))].astype(np.float64)
-        deleted = np.repeat([self.names[i] for i in numbers], n_rows)
-        if sparse.issparse(X):
-            X.data[X.indices == np.repeat(deleted, np.diff(X.indptr))] = 0
-        else:
-            X[np.arange(len(X)), deleted] = self.typical[deleted]
-        return X
+    def without(self, parts: Parts) -> Rows:
+        copies = [self.X.astype(np.float64) for _ in parts]
+        for X, part in zip(copies, parts, strict=True):
+            deleted = self.columns[part]
+            if sparse.issparse(X):
+                X.data[np.isin(X.indices, deleted)] = 0
+            else:
+                X[:, deleted] = self.typical[deleted]
+        return sparse.vstack(copies, "csr") if sparse.issparse(self.X) else np.vstack(copies)
 
 
 def typical_row(rows: Rows) -> np.ndarray | None:
@@ -112,14 +125,31 @@ def explain(
     for group in groups:
         has_id = threads is not None and threads.has_id[group[0]]
         deletions = deletions_of(take(rows, group))
-        for row, effects in zip(
-            group, _effects(blend, take(rows, group), deletions, has_id), strict=True
-        ):
+        effects_of = partial(_effects, blend, take(rows, group), deletions, has_id)
+        numbers = _likeliest(len(deletions.names), effects_of, n * len(group))
+        for row, effects in zip(group, effects_of(list(numbers[:, None])), strict=True):
             best = np.argsort(-effects, kind="stable")[:n]
             result[row] = [
-                (deletions.names[i], float(effects[i])) for i in best if effects[i] > 1e-6
+                (deletions.names[numbers[i]], float(effects[i])) for i in best if effects[i] > 1e-6
             ]
     return result
+
+
+def _likeliest(
+    n_names: int, effects_of: Callable[[Parts], np.ndarray], n_wanted: int
+) -> np.ndarray:
+    """The numbers of the names that are worth deleting one by one. Of a few, all are."""
+    numbers, n_parts = np.arange(n_names), max(_N_PARTS, 4 * n_wanted)
+    if n_names <= _N_ROUNDS * n_parts:
+        return numbers
+    kept_share = (n_parts / n_names) ** (1 / (_N_ROUNDS - 1))
+    n_kept = max(n_wanted, int(kept_share * n_parts))
+    while len(numbers) > 2 * n_parts:
+        parts = np.array_split(numbers, n_parts)
+        best_rank = rankdata(-effects_of(parts), axis=1).min(axis=0)  # among the rows of the group
+        kept = np.argsort(best_rank, kind="stable")[:n_kept]
+        numbers = np.sort(np.concatenate([parts[i] for i in kept]))
+    return numbers
 
 
 def _deletions_for(
@@ -134,9 +164,11 @@ def _deletions_for(
     return lambda part: Columns(part, typical)
 
 
-def _effects(blend: Blend, rows: Rows, deletions: Deletions, has_id: bool) -> np.ndarray:
-    """For each row of one group and each name, the fall in the log odds of the row's best class."""
-    n_rows, n_names = rows.shape[0], len(deletions.names)
+def _effects(
+    blend: Blend, rows: Rows, deletions: Deletions, has_id: bool, parts: Parts
+) -> np.ndarray:
+    """For each row of one group and each part, the fall in the log odds of the row's best class."""
+    n_rows = rows.shape[0]
 
     def log_odds(copies: Rows) -> np.ndarray:
         threads = Threads(np.arange(copies.shape[0]) // n_rows) if has_id else None
@@ -150,7 +182,7 @@ def _effects(blend: Blend, rows: Rows, deletions: Deletions, has_id: bool) -> np
         own = (scores * is_best).sum(axis=2)
         return own if blend.is_multilabel else own - logsumexp(scores, axis=2, b=~is_best)
 
-    step = 1 + _ROWS_AT_ONCE // n_rows
-    parts = (range(start, min(start + step, n_names)) for start in range(0, n_names, step))
-    after = [of_best(log_odds(deletions.without(numbers))) for numbers in parts]
+    step = 1 + _VALUES_AT_ONCE // deletions.size
+    batches = (parts[start : start + step] for start in range(0, len(parts), step))
+    after = [of_best(log_odds(deletions.without(batch))) for batch in batches]
     return (of_best(before) - np.concatenate([np.zeros((0, n_rows)), *after])).T

@@ -12,6 +12,7 @@ from scipy import sparse, stats
 from scipy.special import logit
 
 from sklearn_curl._classification.precision import safe_threshold
+from sklearn_curl._preprocessing.preprocessor import Preprocessor
 from sklearn_curl._training import entry
 from sklearn_curl.plotting import AbstentionDisplay
 from tests.few_shot import test_context
@@ -110,6 +111,29 @@ def test_an_effect_is_that_of_plain_deletion_and_the_named_words_count_most():
         assert words[0] in TOPIC_WORDS[clf.predict([text])[0]]
         falls.append([before - three, before - control])
     assert np.mean(falls, axis=0)[0] > 0.4 + np.mean(falls, axis=0)[1]
+
+
+@pytest.mark.parametrize("n_words", [300, 3000])
+def test_the_reasons_are_found_in_a_long_text(n_words):
+    clf, words = router(), [f"filler{i}x" for i in range(n_words)]
+    words[7], words[n_words // 2], words[-1] = "invoice", "refund", "payment"
+    text = " ".join(words)
+    (named,) = clf.explain([text], 3)
+    assert set(dict(named)) == {"invoice", "refund", "payment"}
+    probabilities = clf.predict_proba([text, without(text, [named[0][0]])])
+    before, after = logit(probabilities[:, probabilities[0].argmax()])
+    assert named[0][1] == pytest.approx(before - after, abs=1e-4)
+
+
+def test_the_work_of_explaining_grows_with_the_words_and_not_with_their_square(monkeypatch):
+    clf, lengths, read = router(), [], Preprocessor.read
+    spy = lambda self, rows: lengths.extend(map(len, rows)) or read(self, rows)  # noqa: E731
+    monkeypatch.setattr(Preprocessor, "read", spy)
+    work = []
+    for n_words in (200, 2000):
+        clf.explain([" ".join(f"w{i:04}" for i in range(n_words))])
+        work.append(sum(lengths) - sum(work))
+    assert 0 < work[1] < 15 * work[0]
 
 
 def test_in_context_a_word_of_an_earlier_row_can_be_the_reason():
