@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..._model.result import Hyperparameters
-from ..._preprocessing.features import Features
+from ..._preprocessing.features import DenseFeatures, Features
 from ..._preprocessing.preprocessor import Preprocessor
 from ..._recipes.base import Recipe
 from ..._recipes.registry import named_by, recipes_for
 from ..._torch.augment import Augment
 from ..._torch.batches import Batches
 from ..processes.runtime import Runtime
+from ..tuning.mirroring import may_mirror
 from .holdout import Split
 from .parameters import Parameters
 from .reading import Reading, fit_and_read, read_with
@@ -56,6 +57,12 @@ class TrainingData:
     @cached_property
     def split(self) -> Split:
         return Split.of(self.supervision, self.parameters, self.runtime.seed)
+
+    @cached_property
+    def may_mirror(self) -> bool:
+        """Whether the groups of pictures share nothing that a mirror would erase."""
+        assert isinstance(self.features, DenseFeatures)
+        return self.supervision.noisy or may_mirror(self.features, self.supervision.graph)
 
     @property
     def recipes(self) -> list[Recipe]:

@@ -47,7 +47,11 @@ _RATE_PENALTY = 0.02
 
 def guess(data: TrainingData, recipe: Recipe) -> Hyperparameters:
     graph, text = data.supervision.graph, data.reading.text
-    return first_guess(data.parameters, recipe, data.features, graph, text)
+    hyper = first_guess(data.parameters, recipe, data.features, graph, text)
+    would_mirror = len(data.features.shape) == 4 and hyper.dropout is not None
+    if is_auto(data.parameters.augment) and would_mirror and not data.may_mirror:
+        return replace(hyper, dropout=None)
+    return hyper
 
 
 def is_tuned(data: TrainingData, hyper: Hyperparameters) -> bool:
