@@ -23,13 +23,13 @@ from ._inference import embed, encode, module_of
 from ._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
 from ._model.format import Record, pack, unpack
 from ._model.result import FitResult
+from ._pretrained.transformer import Pretrained, follow_move
 from ._training.inputs.supervision import (
     check_like_pairs,
     find_supervision,
     warn_if_guessed,
-    warn_if_marks,
 )
-from ._utils.callbacks import copy_callbacks
+from ._utils.callbacks import copy_callbacks, without_rows
 from ._utils.dependencies import require
 from ._utils.warnings import NothingLearnedWarning
 
@@ -85,8 +85,9 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         "channels_first", "channels_last", "grey" or "signal", if the shape misleads.
     augment : "auto", float, callable or None, default="auto"
         A float is the share of features dropped in training; images are also flipped and
-        shifted, and signals shifted. A callable takes a preprocessed batch (a tensor, or a
-        scipy CSR array) and returns a changed one.
+        shifted, and signals shifted. "auto" leaves images as they are, unless held-out groups
+        show that left and right do not matter. A callable takes a preprocessed batch (a tensor,
+        or a scipy CSR array) and returns a changed one.
     preprocessor : str, transformer or None, default="auto"
         "auto" is TF-IDF for text, centring and scaling for numbers, and one of them for each
         column of a DataFrame. "words" and "subwords" fix the kind of TF-IDF. A transformer is
@@ -170,7 +171,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         once those groups are trained on; with merging, ``n_groups``. Logistic losses are in bits.
     validation_score_ : float
         `score` of the learned columns on the held-out groups, before those were trained on. NaN if
-        there were none.
+        there were none, or if they share rows with the training pairs.
     blends_ : list of dict
         For each ``keep_input`` from 0 (the embedding alone) to 1 (the input alone), how held-out
         rows found their partners with the training rows as rivals: the mean reciprocal rank as
@@ -397,6 +398,24 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         weights = None if sample_weight is None else check_weights(sample_weight, rows.shape[0])
         return training.score(self._fit, parameters, supervision, rows, self.device, weights)
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A fitted embedder follows its :class:`Pretrained` to a new folder.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values.
+
+        Returns
+        -------
+        ContrastiveEmbedder
+            This estimator.
+        """
+        super().set_params(**params)
+        if self.__sklearn_is_fitted__() and isinstance(self.preprocessor, Pretrained):
+            follow_move(self._preprocessor.transformer, self.preprocessor)
+        return self
+
     @property
     def encoder_(self) -> nn.Module:
         """The trained encoder."""
@@ -434,9 +453,8 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
             if self._fit.leaks:
                 warnings.warn(
                     "The held-out pairs share rows with the training pairs, since equal rows or "
-                    "edges join most of the data into one component. That leak makes "
-                    "validation_score_ too high, and can hide harm. Score rows that you set aside "
-                    "yourself, or set validation_fraction=0.",
+                    "edges join most of the data into one component. Their scores would be too "
+                    "high, so validation_score_ is NaN. Score rows that you set aside yourself.",
                     stacklevel=3,
                 )
             if not self._fit.found_signal:
@@ -474,7 +492,6 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
             forget_fit(self)
             check_columns(self, rows, reset=True)
         warn_if_guessed(self.similarity, supervision, method)
-        warn_if_marks(y, supervision)
         return training.prepare(self, parameters, supervision, previous)
 
     def _keep(self, result: FitResult) -> None:
@@ -499,6 +516,12 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
 
     def _load_fit(self, record: Record) -> None:
         self._keep(unpack(record))
+
+    def __getstate__(self) -> Record:
+        state = super().__getstate__()
+        if state["fitted"] is not None and isinstance(self.callbacks, list | tuple):
+            state["parameters"]["callbacks"] = without_rows(state["parameters"]["callbacks"])
+        return state
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit" in vars(self)

@@ -46,11 +46,9 @@ def in_torch(model: Model, n_rows: int, device: Any) -> Encode | None:
             return None
 
     from ._recipes.registry import network_of
-    from ._torch.devices import CPU, find_device, is_forked_from_cuda
+    from ._torch.devices import CPU, find_device
 
     device = find_device(device, or_cpu=True)
-    if is_forked_from_cuda(device):
-        device = CPU
     if device == CPU and not model.needs_torch:
         return None
     is_handed_out = model.encoder.module is not None  # so its weights may have changed

@@ -15,15 +15,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._classification.calibration import fit_scale, merge_copies
 from ._classification.ranking import stack_chunks, top_k
-from ._data.ids import warn_of_spellings
+from ._data.ids import refuse_lookalikes
 from ._data.labels import (
     as_labels,
     check_labels,
     check_same_kind,
     check_weights,
     places_in_class,
+    refuse_placeholder,
     row_chunks,
-    warn_if_placeholder,
 )
 from ._data.rows import as_numbers, squared_norms
 from ._model.estimator import LastingEstimator, forget_fit, unchanged_on_error
@@ -60,7 +60,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The sorted labels that have a row of positive weight. -1 is an ordinary class.
+        The sorted labels that have a row of positive weight.
     means_ : ndarray of shape (n_classes, n_features)
         The weighted mean of each class. It is a :class:`scipy.sparse.csr_array` if the input is
         sparse and the dense table would have more than ``2**24`` cells.
@@ -284,9 +284,12 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         first = not hasattr(self, "classes_")
         X, y = validate_data(self, as_numbers(X), as_labels(y, "y"), reset=first, **_INPUT)
         y = check_labels(y, "y")
-        warn_if_placeholder(y, len(y))
-        warn_of_spellings(np.concatenate([getattr(self, "classes_", y[:0]), y], dtype=object), "y")
+        refuse_lookalikes(np.concatenate([getattr(self, "classes_", y[:0]), y], dtype=object), "y")
         weights = check_weights(sample_weight, len(y))
+
+        if first:
+            classes, counts = np.unique(y, return_counts=True)
+            refuse_placeholder(classes, counts / len(y))
 
         rows = np.flatnonzero(weights)
         if self.n_shots is not None:

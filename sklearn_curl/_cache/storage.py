@@ -64,7 +64,7 @@ class Archive:
             self._held.enter_context(FileLock(self.path.with_suffix(".lock")))
         except (FileExistsError, NotADirectoryError) as error:
             raise ValueError(f"{self.parameter} must be a folder, but: {error}") from error
-        except OSError as error:
+        except (OSError, NotImplementedError) as error:  # the latter: a file system with no locks
             self._give_up(error)
 
     def __exit__(self, *_: object) -> None:
@@ -126,13 +126,14 @@ def cached(
         return compute()
     processes = processes or _Alone()
     file = Archive(Path(memory).expanduser() / "sklearn_curl" / f"{key}.zip")
+    examples: dict[str, str] = {}
     with ExitStack() as lock:  # others who need this entry wait for it
         entry = processes.from_leader(lambda: lock.enter_context(file) or file.read())
         if not entry:
-            with collecting() as messages:
-                entry = {"result": compute(), "warnings": messages}
+            with collecting() as examples:
+                entry = {"result": compute(), "warnings": list(examples)}
             if processes.leads:
                 file.write(entry)
     for message in entry["warnings"]:  # a hit says what the first fit said of the data
-        warn_of_input(message)
+        warn_of_input(message, examples.get(message, ""))
     return entry["result"]

@@ -49,6 +49,8 @@ def as_floats(frame: Any, positions: Sequence[int] | np.ndarray) -> np.ndarray:
     part = wrap(frame)
     if len(positions) < part.shape[1]:
         part = part[:, list(map(int, positions))]
+    if part.implementation.is_polars():  # numpy lacks its Int128
+        part = part.select(nw.all().cast(nw.Float64))
     values = part.to_numpy()
     if values.dtype == object:  # flags beside numbers, or a missing cell that is no NaN
         values = np.column_stack(

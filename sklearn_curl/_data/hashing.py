@@ -1,7 +1,7 @@
 """Content hashes of rows: to find equal ones, and to recognise a data set."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from . import frames
 from .pictures import names_pictures
 from .rows import Rows, chunks, describe, is_frame, is_pil_image, is_tensor, to_numpy
 
+_ORIENTATION = 274  # the EXIF tag that turns a picture
+
 
 def _content(row: Any) -> bytes:
     """The repr of an array or a picture leaves out most of it."""
@@ -21,7 +23,9 @@ def _content(row: Any) -> bytes:
     if is_tensor(row):
         row = to_numpy(row)
     if is_pil_image(row):
-        return joblib.hash([row.mode, row.getpalette(), np.asarray(row)]).encode()
+        shown = [row.getexif().get(_ORIENTATION, 1), row.info.get("transparency")]
+        content = [row.mode, row.getpalette(), np.asarray(row)]
+        return joblib.hash(content if shown == [1, None] else content + shown).encode()
     if isinstance(row, np.ndarray):
         return joblib.hash(row).encode()
     return ascii(row).encode()
@@ -56,16 +60,26 @@ def _row_bytes(rows: Rows) -> Iterator[bytes]:
 
 def row_digests(rows: Rows) -> np.ndarray:
     """Give each row 64 bits, the same ones to rows of equal content."""
-    digests = (hashlib.sha1(row, usedforsecurity=False).digest() for row in _row_bytes(rows))
-    return np.fromiter(digests, "S8", rows.shape[0]).view("<u8")
+    return np.fromiter(map(_digest, _row_bytes(rows)), "S8", rows.shape[0]).view("<u8")
 
 
-def _stamp(path: Any) -> tuple[int, int] | None:
+def text_digests(texts: Sequence[str] | np.ndarray) -> np.ndarray:
+    """The same for strings, each distinct one hashed once. Saved models rely on these."""
+    digests = {text: _digest(_content(text)) for text in set(texts)}
+    return np.fromiter(map(digests.get, texts), "S8", len(texts)).view("<u8")
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha1(content, usedforsecurity=False).digest()
+
+
+def file_stamp(path: Any) -> tuple[int, ...] | None:
+    """What changes with a file's content. A build can fix its mtime, but not its ctime."""
     try:
         status = Path(path).expanduser().stat()
     except (OSError, TypeError, ValueError):
         return None
-    return status.st_size, status.st_mtime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def hash_rows(rows: Rows) -> str:
@@ -74,7 +88,7 @@ def hash_rows(rows: Rows) -> str:
     are_files = names_pictures(rows)
     for chunk in chunks(rows):
         if are_files:  # a picture may be replaced under its name
-            digest.update(ascii([_stamp(path) for path in chunk.tolist()]).encode())
+            digest.update(ascii([file_stamp(path) for path in chunk.tolist()]).encode())
         if sparse.issparse(chunk):
             digest.update(joblib.hash([chunk.data, chunk.indices, chunk.indptr]).encode())
         elif is_frame(chunk) or chunk.dtype.kind in "OUST":

@@ -1,6 +1,5 @@
 """Handling of labelled rows that the mean classifier and the metrics share."""
 
-import warnings
 from collections.abc import Iterator
 from numbers import Number
 from typing import Any
@@ -11,13 +10,11 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
-from .ids import plain_spelling, warn_of_spellings
+from .ids import CODES_FOR_NONE, PLACEHOLDERS, plain_spelling, refuse_lookalikes, refuse_rounded
 from .rows import as_column, as_numbers, is_missing
 
 _CHUNK_CELLS = 2**22
 _MAX_CHUNK_ROWS = 2**14
-_PLACEHOLDERS = {"-1", "-1.0", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"}
-_PLACEHOLDERS |= {"-99", "-100", "-999", "unknown", "unlabeled", "unlabelled"}
 
 
 def row_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
@@ -62,6 +59,8 @@ def check_labels(y: ArrayLike, name: str) -> NDArray:
             f"Unknown label type: {kind}. {name} must hold one class a row, all strings or all "
             "whole numbers in a numeric array."
         )
+    if labels.dtype.kind == "f":
+        refuse_rounded(labels, name)
     return labels
 
 
@@ -81,22 +80,28 @@ def split_labels(y: Any, name: str = "y") -> tuple[NDArray, NDArray]:
     labels = y[known]
     if not len(labels):
         raise ValueError(f"{name} has no labels: all are missing. Label a few rows of each class.")
-    warn_of_spellings(labels, name)
+    refuse_lookalikes(labels, name)
     return known, check_labels(labels, name)
 
 
-def warn_if_placeholder(labels: NDArray, n_rows: int) -> None:
-    """Warn where most rows have a label that seems to mean "no label". It stays a class."""
-    classes, counts = np.unique(labels, return_counts=True)
-    commonest, are_signs = classes.item(counts.argmax()), set(classes.tolist()) == {-1, 1}
-    looks_unlabeled = plain_spelling(str(commonest)) in _PLACEHOLDERS and not are_signs
-    if looks_unlabeled and counts.max() > n_rows / 2:
-        warnings.warn(
-            f"{counts.max()} of {n_rows} labels are {commonest!r}, which counts as a class. If it "
-            "marks rows with no label, replace it with None or NaN for a FewShotClassifier, and "
-            "leave those rows out for a MeanClassifier.",
-            stacklevel=3,
-        )
+def refuse_placeholder(classes: NDArray, shares: NDArray, expects_unlabeled: bool = False) -> None:
+    """Refuse a class that may mean "no label". ``shares`` are the classes' shares of all rows.
+
+    A name such as "unknown" is doubtful where most rows have it. If some rows should have no label
+    and none is marked so, a code such as -1 is doubtful in any number, except on a scale of signs.
+    """
+    names = classes.tolist()
+    if set(names) == {-1, 1}:
+        return
+    is_scale = set(names) == {-1, 0, 1} or {-2, -1} <= set(names)
+    doubtful = CODES_FOR_NONE if expects_unlabeled and not is_scale else set()
+    for name, share in zip(names, shares, strict=True):
+        if plain_spelling(str(name)) in (PLACEHOLDERS if share > 0.5 else doubtful):
+            raise ValueError(
+                f"{share:.0%} of the rows have the label {name!r}. If it marks rows with no label, "
+                "replace it with None or NaN for a FewShotClassifier, and leave those rows out for "
+                "a MeanClassifier. If it is a class, give it another name."
+            )
 
 
 def check_same_kind(labels: NDArray, classes: NDArray) -> None:

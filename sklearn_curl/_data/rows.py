@@ -1,12 +1,13 @@
 """Rows in any ordinary container: what kind they are, and how to pick some by position."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
+from .._utils.limits import check_limit
 from . import frames
 from .frames import is_frame
 
@@ -85,7 +86,16 @@ def as_rows(X: Any, name: str = "X") -> Rows:
         raise ValueError(
             f"{name} has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required."
         )
+    if len(rows.shape) == 2:
+        check_limit("sparse columns" if sparse.issparse(rows) else "columns", rows.shape[1], name)
+    elif rows.ndim == 1 and rows.dtype.kind in "OUT":
+        check_lengths(rows, name)
     return rows
+
+
+def check_lengths(cells: Iterable[Any], name: str) -> None:
+    longest = max((len(cell) for cell in cells if isinstance(cell, str)), default=0)
+    check_limit("characters in one text", longest, name)
 
 
 def as_numbers(X: Any) -> Any:

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._classification.ranking import top_k
 from .._data.ids import check_ids, id_codes
-from .._data.labels import check_weights, warn_if_placeholder
+from .._data.labels import check_weights
 from .._data.pairs import SimilarPairs, as_pairs
 from .._data.pictures import are_pictures
 from .._data.rows import Rows, as_rows, take
@@ -29,9 +29,10 @@ from .._model.estimator import (
     unchanged_on_error,
 )
 from .._model.format import Record
-from .._pretrained.transformer import PRETRAINED_RULE, Pretrained
+from .._pretrained.transformer import PRETRAINED_RULE, Pretrained, follow_move
 from .._training.inputs.supervision import check_like_pairs, how_to_pass
 from .._utils import rules
+from .._utils.limits import check_limit
 from .._utils.warnings import NoSimilarityWarning
 from . import saving
 from .abstaining import Outcomes, answer_or_abstain
@@ -42,6 +43,7 @@ from .learning import Learner
 from .model import FewShotModel, Labels, fit_model
 from .next_rows import next_rows
 from .report import micro_f1_terms
+from .sources import PRETRAINED, PretrainedVectors
 from .targets import Targets, read_targets
 from .threads import Threads
 
@@ -104,13 +106,13 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The sorted labels. -1 is an ordinary class.
+        The sorted labels.
     report_ : list of dict
         The ``name``, ``weight`` and ``accuracy`` of each part, then of blends that lack one, and
         last of the whole blend. Accuracies are from labels that no part of the fit had seen, and
         ``low`` and ``high`` are a 90% interval that counts groups. With several labels a row they
-        are micro F1. They are NaN unless two classes have labels in two groups. The parts' weights
-        sum to 1.
+        are micro F1. They are NaN unless two classes have labels in two groups, and where
+        the embedder could not be kept from the labelled rows. The parts' weights sum to 1.
     held_out_ : Bunch
         The labelled ``rows`` of ``X``, their ``labels``, and the ``probabilities`` that a fit
         without each gave it, in its context if there is one. They are NaN where the report is.
@@ -195,6 +197,10 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         if groups is not None:
             ids = id_codes(check_ids(groups, len(ids)))
 
+        seed = seed_of(self.random_state, self.memory)
+        learner = Learner(self.embedder, self.pretrained, self.memory, seed, self.verbose)
+        learner.check_size(rows)
+
         with unchanged_on_error(self):
             forget_fit(self)
             check_columns(self, rows, reset=True)
@@ -208,8 +214,6 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
             else:
                 pairs = None if groups is None else SimilarPairs.from_groups(rows, groups)
                 corpus = Corpus.of_rows(rows, ids, targets.rows, is_paired=pairs is not None)
-            seed = seed_of(self.random_state, self.memory)
-            learner = Learner(self.embedder, self.pretrained, self.memory, seed, self.verbose)
             labels = Labels(targets, corpus.labelled, ids[targets.rows], phrases)
             learning = learner.learn(corpus, pairs)
             self._keep(fit_model(learning, labels, self.context, self.distill, seed, self.verbose))
@@ -395,6 +399,8 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
             groups = context_groups
         rows, threads = self._read(X, groups)
         targets = read_targets(y, rows.shape[0])
+        if not set(targets.classes.tolist()) <= set(self.classes_.tolist()):
+            targets.refuse_placeholder(rows.shape[0])
         weights = check_weights(sample_weight, rows.shape[0])[targets.rows]
         if threads is None:
             predicted = self._predict(take(rows, targets.rows), None)
@@ -408,9 +414,10 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
     ) -> list[list[tuple[Any, float]]]:
         """Name the words or columns that count most for each row's best class.
 
-        Each is deleted in turn, from the whole group if there is one, so the work is that of a
-        prediction for every word. A text column is explained by its words. Any other is left empty
-        or, if all columns are numbers, set to its mean.
+        Each is deleted in turn, from the whole group if there is one. Of more than about 200, whole
+        runs are deleted first, and only the words of those that count most are tried singly. A
+        text column is explained by its words. Any other is left empty or, if all columns are
+        numbers, set to its mean.
 
         Parameters
         ----------
@@ -465,6 +472,8 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``embedder__*`` applies to a default embedder if there is none.
 
+        A fitted classifier follows ``pretrained`` to a folder that has the files of its model.
+
         Parameters
         ----------
         **params : dict
@@ -478,7 +487,11 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         is_nested = any(name.startswith("embedder__") for name in params)
         if is_nested and params.get("embedder", self.embedder) is None:
             params["embedder"] = ContrastiveEmbedder()
-        return super().set_params(**params)
+        super().set_params(**params)
+        sources = self._model.blend.sources.named if hasattr(self, "_model") else {}
+        if isinstance(source := sources.get(PRETRAINED), PretrainedVectors):
+            follow_move(source.preprocessor.transformer, self.pretrained)
+        return self
 
     @property
     def _reads_context(self) -> bool:
@@ -559,10 +572,10 @@ def _targets(y: Any, n_rows: int, phrases: Phrases | None) -> Targets:
             "label, give descriptions of the classes."
         )
     targets = read_targets(y, n_rows, may_be_empty=phrases is not None)
-    if len(targets.rows) and not targets.is_multilabel:
-        warn_if_placeholder(targets.classes[targets.Y.indices], n_rows)
+    check_limit("classes", len(targets.classes), "y")
+    targets.refuse_placeholder(n_rows)
     if phrases is not None:
-        phrases.warn_if_misspelled(targets.classes)
+        phrases.check_spelling(targets.classes)
         targets = targets.with_classes(phrases.owners)
     if not len(targets.classes):
         raise ValueError("y has no class: all its lists are empty. Label a few rows of each class.")

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._data.ids import one_hot, warn_of_spellings
+from .._data.ids import one_hot, refuse_lookalikes
 from .._data.labels import check_labels
 from .._data.pictures import are_pictures
 from .._data.rows import as_objects, kind_of
@@ -64,6 +64,6 @@ class Phrases:
             batch.vectors[PRETRAINED] = self._pretrained
         return batch
 
-    def warn_if_misspelled(self, labels: np.ndarray) -> None:
+    def check_spelling(self, labels: np.ndarray) -> None:
         names = as_objects([str(name) for name in (*labels, *self.owners) if isinstance(name, str)])
-        warn_of_spellings(names, "y with the keys of descriptions")
+        refuse_lookalikes(names, "y with the keys of descriptions")

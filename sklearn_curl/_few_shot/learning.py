@@ -17,7 +17,7 @@ from .._data.pictures import are_pictures
 from .._data.rows import Matrix, Rows, Stacked, kind_of, spread_sample, take, whole
 from .._embedder import ContrastiveEmbedder, inner_embedder
 from .._preprocessing.features import subset
-from .._preprocessing.numbers import Unscaled
+from .._preprocessing.numbers import Unscaled, check_pixels
 from .._preprocessing.plans import text_columns
 from .._preprocessing.preprocessor import (
     Preprocessor,
@@ -26,7 +26,7 @@ from .._preprocessing.preprocessor import (
     fit_transformer,
 )
 from .._preprocessing.table import Table
-from .._pretrained.transformer import Pretrained, rough_vectors
+from .._pretrained.transformer import Pretrained, as_transformer, rough_vectors
 from .._utils.rules import is_auto
 from .corpus import Corpus
 from .halves import split_in_halves
@@ -49,7 +49,10 @@ from .views import View
 
 _SEEN_SHARE = 0.25  # of the labelled rows; fewer may be stock phrases, which new rows have too
 _PROBE_ROWS = 64
-_RUNS_HIGH = "An embedder memorises its groups, so report_ and held_out_ may run high."
+_RUNS_HIGH = (
+    "An embedder memorises its groups, so held-out figures would run high: those of report_ and "
+    "held_out_ are NaN, and predict_or_abstain answers no row."
+)
 
 
 @dataclass
@@ -81,6 +84,11 @@ class Learner:
         if isinstance(self.embedder, FrozenEstimator):
             return self.embedder.estimator
         return ContrastiveEmbedder() if self.embedder is None else self.embedder
+
+    def check_size(self, rows: Rows) -> None:
+        """Pixels that no transformer shrinks have a limit."""
+        if self.pretrained is None and not hasattr(self.template.preprocessor, "transform"):
+            check_pixels(rows)
 
     def learn(self, corpus: Corpus, pairs: SimilarPairs | None) -> Learning:
         sources = Sources({PLACE: Place(False), PLACE_IN_WHOLE: Place(True)}, {})
@@ -123,9 +131,7 @@ class Learner:
         self, batch: Batch, corpus: Corpus, rows: Rows, pairs: SimilarPairs | None
     ) -> Matrix:
         """Add the source, and return its vectors of the ``rows``."""
-        given = self.pretrained
-        if not hasattr(given, "transform"):
-            given = Pretrained(given, device=str(self.template.device), verbose=self.verbose)
+        given = as_transformer(self.pretrained, self.template.device, self.verbose)
         columns = self._columns_for(given, rows)
         texts = text_of(whole(rows), columns)
         transformer = fit_transformer(given, texts, self.seed)

@@ -70,17 +70,19 @@ def fit_model(
         copies = np.unique(digests, return_inverse=True)[1]
         folds = deal_folds(targets.Y, ties, copies, learning.half[labels.rows], rng)
         fitting.cross_validate(list(folds), rng)
-    if learning.caveat and fitting.evidence is not None:
-        warnings.warn(learning.caveat, stacklevel=3)
 
     blend = fitting.final_blend()
-    held_out = hold_out(fitting, blend)
+    held_out, evidence = hold_out(fitting, blend), fitting.evidence
+    if learning.caveat and evidence is not None:
+        warnings.warn(learning.caveat, stacklevel=3)
+        unknown = np.full_like(held_out.probabilities, np.nan)
+        held_out, evidence = replace(held_out, probabilities=unknown, outcomes={}), None
     judged = [row for trial in fitting.trials for row in trial.fold.held[: trial.n_judged]]
     groups = np.where(labels.groups >= 0, -1 - labels.groups, ties[0])[judged]
     stack = blend.in_context or blend.alone
     return FewShotModel(
         targets.classes,
-        report(fitting.served(context), stack, fitting.evidence, groups),
+        report(fitting.served(context), stack, evidence, groups),
         held_out.as_bunch(targets),
         replace(blend.compact(), correlation=held_out.correlation),
         held_out.outcomes,

@@ -11,8 +11,14 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 from .._data.frames import as_floats, is_frame, is_series, numeric_columns, values_of
-from .._data.ids import one_hot, warn_of_spellings
-from .._data.labels import check_labels, check_same_kind, is_unlabeled, split_labels
+from .._data.ids import one_hot, refuse_lookalikes
+from .._data.labels import (
+    check_labels,
+    check_same_kind,
+    is_unlabeled,
+    refuse_placeholder,
+    split_labels,
+)
 from .._data.rows import as_column, as_numbers, as_objects
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
@@ -99,6 +105,11 @@ class Targets:
             merged = np.union1d(self.classes, classes)
             Y = self.Y @ one_hot(np.searchsorted(merged, self.classes), len(merged))
         return Targets(self.rows, merged, Y, self.is_multilabel, self.by_column)
+
+    def refuse_placeholder(self, n_rows: int) -> None:
+        """Where no row of ``n_rows`` lacks a label, a class such as -1 may stand for that."""
+        shares = self.Y.sum(axis=0) / n_rows
+        refuse_placeholder(self.classes, shares, expects_unlabeled=len(self.rows) == n_rows)
 
     def beside(self, predicted: np.ndarray, classes: np.ndarray) -> tuple[Any, Any]:
         """Give predictions and these labels as 0/1 matrices, with the same columns."""
@@ -226,7 +237,7 @@ def _from_collections(cells: np.ndarray) -> Targets:
     if not is_label.any():
         no_class = sparse.csr_array((len(rows), 0), dtype=np.float32)
         return Targets(rows, np.zeros(0), no_class, True)
-    warn_of_spellings(labels[is_label], "y")
+    refuse_lookalikes(labels[is_label], "y")
     classes, codes = np.unique(check_labels(labels[is_label], "y"), return_inverse=True)
     owners = np.repeat(np.arange(len(rows)), list(map(len, lists)))[is_label]
     Y = (one_hot(owners, len(rows)).T @ one_hot(codes)).sign()

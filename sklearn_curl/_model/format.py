@@ -23,7 +23,7 @@ from .portable import on_the_cpu
 from .result import FitResult, Hyperparameters
 from .rounding import RoundedTable
 
-FORMAT = 3
+FORMAT = 4
 
 Record = dict[str, Any]
 

@@ -5,14 +5,33 @@ from typing import Any
 
 import numpy as np
 
+from .._preprocessing.plans import hashed_levels
+
 Record = dict[str, Any]
 
 
 def up_to_date(state: Record) -> Record:
     """Convert a state, one format at a time."""
-    for convert in (_from_format_1, _from_format_2)[state["format"] - 1 :]:
+    for convert in (_from_format_1, _from_format_2, _from_format_3)[state["format"] - 1 :]:
         state = convert(state)
     return state
+
+
+def _from_format_3(state: Record) -> Record:
+    """Format 3 had categories in clear, and a pretrained model that cut texts and pictures."""
+    fitted = _with_hashed_levels(state["fitted"])
+    if fitted is not None and "resolved_for" in fitted:
+        fitted = fitted | {"reads_whole": False}
+    return {**state, "fitted": fitted}
+
+
+def _with_hashed_levels(record: Any) -> Any:
+    if type(record) is not dict or "format" in record:  # an embedder's state converts itself
+        return record
+    if record.get("type") in ("columns", "table"):
+        plans = [p | hashed_levels(p["levels"]) if "levels" in p else p for p in record["columns"]]
+        return record | {"columns": plans}
+    return {key: _with_hashed_levels(part) for key, part in record.items()}
 
 
 def _from_format_2(state: Record) -> Record:

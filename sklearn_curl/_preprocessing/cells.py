@@ -123,6 +123,7 @@ class CellReader(NamedTuple):
     """One version of the rules.
 
     If ``levels_share_words``, a category's new value stands for the levels that have its words.
+    If it ``refuses_doubt``, a cell with two readings raises an error, and else it gets the first.
     """
 
     as_code: Callable[[Any], str]
@@ -130,6 +131,7 @@ class CellReader(NamedTuple):
     read_number: Callable[[Any], Reading]
     dates: DateReader
     levels_share_words: bool
+    refuses_doubt: bool = False
 
     def as_text(self, cell: Any) -> str:
         return (
@@ -148,4 +150,7 @@ CELL_READERS = {
         as_code, _BARE_NUMBER.fullmatch, read_number_or_duration, DateReader(1940, 96, True), True
     ),
 }
-LATEST_READER = 2
+CELL_READERS[3] = CELL_READERS[2]._replace(
+    dates=DateReader(1940, 96, True, reads_dotted_hours=True), refuses_doubt=True
+)
+LATEST_READER = 3

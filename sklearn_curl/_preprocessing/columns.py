@@ -8,9 +8,9 @@ import numpy as np
 
 from .._data import frames
 from .._data.pictures import refuse_picture_paths
-from .._data.rows import Rows, as_objects, is_missing
+from .._data.rows import Rows, as_objects, check_lengths, is_missing
 from .cells import CELL_READERS, LATEST_READER, is_blank
-from .readings import NOTHING, UNREADABLE, Reading, convention_of, settle
+from .readings import NOTHING, UNREADABLE, Reading, convention_of, find_doubt, settle
 
 AND_CODE = " and code"  # after "number" or "date", where the exact value counts as well
 KINDS = ("number", "date", "category", "code", "text", "ignore", "number and code", "date and code")
@@ -41,6 +41,7 @@ class Column:
         cells[is_missing(cells)] = None
         places: dict[Any, int] = {}
         index = np.array([places.setdefault(cell, len(places)) for cell in cells], dtype=int)
+        check_lengths(places, f"Column {self.name!r}")
         return [None if is_blank(cell) else cell for cell in places], index
 
     def _strings(self, spell: Callable[[Any], str]) -> np.ndarray:
@@ -68,7 +69,13 @@ class Column:
             self._read[kind] = self._readings(kind, cells)
         if "convention" not in plan:
             plan["convention"] = convention_of(self._read[kind])
-        return settle(cells, self._read[kind], kind, plan["convention"], self.name)[index]
+        if self.reader.refuses_doubt and (doubt := find_doubt(cells, self._read[kind], plan)):
+            raise ValueError(
+                f"Column {self.name!r} has {doubt}. Convert the column first, as with "
+                "pd.to_datetime(format=...) or read_csv(decimal=..., thousands=...), or set "
+                "column_kinds."
+            )
+        return settle(cells, self._read[kind], plan, self.name)[index]
 
     def guess_kind(self) -> str:
         """Tell the kind from the cells, whatever their order."""

@@ -31,6 +31,7 @@ class DateReader(NamedTuple):
     first_year: int
     longest: int  # characters
     reads_zones: bool  # by name, and "GMT-0800" as west of Greenwich, where dateutil has east
+    reads_dotted_hours: bool = False  # "p.m.", whose "m" dateutil takes for a zone
 
     def read(self, cell: Any, text: str) -> Reading:
         """Seconds since 1970, with the month or the day first. A time with no zone is UTC."""
@@ -40,6 +41,8 @@ class DateReader(NamedTuple):
             return NOTHING if text in NO_VALUE else UNREADABLE
         if self.reads_zones:
             text = re.sub(r"(?:gmt|utc) ?(?=[-+]\d)| \(.*\)$", "", text)
+        if self.reads_dotted_hours:
+            text = re.sub(r"(?<=[\d ])([ap])\. ?m\b\.?", r"\1m", text)
         if found := _YEAR_FIRST.fullmatch(text) or _NAMED.fullmatch(text):
             month_first = day_first = self._parse(text, day_first=False)
         elif found := _YEAR_LAST.fullmatch(text):
@@ -49,9 +52,7 @@ class DateReader(NamedTuple):
         else:
             return UNREADABLE
         year = int(found.groupdict().get("year", 0))
-        doubt = None
-        if year in _DOUBTFUL_YEARS:
-            doubt = f"whose century is unclear. It is read as {self.full_year(year)}"
+        doubt = "whose century is unclear" if year in _DOUBTFUL_YEARS else None
         return Reading(month_first, day_first, doubt)
 
     def full_year(self, year: int) -> int:

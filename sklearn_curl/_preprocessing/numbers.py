@@ -1,5 +1,6 @@
 """Checks and built-in preprocessors for numbers: vectors, images and signals."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,11 +20,13 @@ from .._data.rows import (
     take,
     whole,
 )
+from .._utils.limits import check_limit
 from .features import DenseFeatures, SparseFeatures
 
 # How many axes X can have in each layout
 LAYOUTS = {"channels_first": (3, 4), "channels_last": (3, 4), "grey": (3,), "signal": (3,)}
 _SAMPLE_VALUES = 2**22  # statistics come from a sample of about this many values
+_MOST_VALUES = 2**26  # wide rows get a larger sample, of up to 512 MB
 
 
 def holds_sparse(rows: Rows) -> bool:
@@ -86,7 +89,8 @@ def _raise_if_bad(chunk: Rows, finite: bool | str) -> None:
 
 
 def _sample(rows: Rows) -> np.ndarray:
-    most = max(256, _SAMPLE_VALUES // int(np.prod(rows.shape[1:])))
+    width = math.prod(rows.shape[1:])
+    most = max(min(256, 1 + _MOST_VALUES // width), _SAMPLE_VALUES // width)
     return np.asarray(spread_sample(rows, most), dtype=np.float64)
 
 
@@ -200,6 +204,14 @@ def guess_layout(shape: tuple[int, ...]) -> str:
     return "channels_last" if shape[2] < shape[0] else "channels_first"
 
 
+def check_pixels(rows: Rows) -> None:
+    """Refuse images or signals that are too large to train on. Their shape is all that is read."""
+    if len(rows.shape) in (3, 4):
+        shape = rows.shape[1:]
+        n_channels = 1 if guess_layout(shape) == "grey" else min(shape)
+        check_limit("pixels in one row", math.prod(shape) // n_channels, "X")
+
+
 def _channels_first(batch: np.ndarray, layout: str) -> np.ndarray:
     if layout == "grey":
         return batch[:, None]
@@ -216,7 +228,6 @@ class Channels:
 
     @classmethod
     def fit_read(cls, rows: Rows, layout: str | None, scale: bool) -> tuple[Self, DenseFeatures]:
-        rows = check_numbers(rows)
         n_axes = len(rows.shape)
         if n_axes not in (LAYOUTS[layout] if layout else (3, 4)):
             wanted = f"{layout=}" if layout else "any layout"
@@ -226,6 +237,8 @@ class Channels:
                 "(n, height, width); signals are (n, channels, time) or (n, time, channels)."
             )
         layout = layout or guess_layout(rows.shape[1:])
+        check_pixels(rows)
+        rows = check_numbers(rows)
         values = _channels_first(_sample(rows), layout)
         others = (0, *range(2, values.ndim))
         center, spread = values.mean(axis=others), values.std(axis=others)

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from .._data import frames
+from .._data.hashing import text_digests
 from .._data.ids import one_hot
 from .._data.rows import Rows, as_objects, spread_sample, unit_length
+from .._utils.limits import check_limit
 from .._utils.warnings import collecting
 from .cells import LATEST_READER
 from .cleaning import Cleaner
@@ -65,7 +67,9 @@ class Cells:
             if not is_constant and given is None:
                 plan["is_code"], plan["recurs"] = _signs_of_codes(values, kind, pairs)
         elif plan["kind"] == "category":
-            plan["levels"] = sorted(set(column.codes()) - {""})
+            levels = sorted(set(column.codes()) - {""})
+            check_limit("categories", len(levels), f"Column {column.name!r}")
+            plan |= hashed_levels(levels)
             is_constant = column.is_constant()
         else:
             is_constant = plan["kind"] != "ignore" and column.is_constant()
@@ -104,16 +108,24 @@ class Cells:
 
     def one_hot(self, position: int, plan: Plan) -> sparse.csr_array:
         column, levels = self.columns[position], plan["levels"]
-        place, cells = {level: i for i, level in enumerate(levels)}, column.codes()
-        codes = np.array([place.get(cell, -1) for cell in cells])
+        place, cells = {level: i for i, level in enumerate(levels.tolist())}, column.codes()
+        codes = np.array([place.get(digest, -1) for digest in text_digests(cells).tolist()])
         is_new = (codes < 0) & (cells != "")
         if not (column.reader.levels_share_words and is_new.any() and len(levels) <= MAX_LEVELS):
             return one_hot(codes, len(levels))
         new, codes[is_new] = np.unique(cells[is_new], return_inverse=True)
         codes[is_new] += len(levels)
-        shared = [[len({*a.split()} & {*b.split()}) for b in levels] for a in new]
+        words = [set(own.tolist()) for own in plan["level_words"]]
+        new_words = (set(text_digests(cell.split()).tolist()) for cell in new)
+        shared = [[len(a & b) for b in words] for a in new_words]
         table = np.vstack([np.eye(len(levels)), unit_length(np.array(shared, float))])
         return one_hot(codes, len(table)) @ sparse.csr_array(table, dtype=np.float32)
+
+
+def hashed_levels(levels: list[str]) -> Plan:
+    """A category's values may be names or addresses, so a plan keeps only their hashes."""
+    words = [text_digests(level.split()) for level in levels] if len(levels) <= MAX_LEVELS else []
+    return {"levels": text_digests(levels), "level_words": words}
 
 
 def within_range(values: np.ndarray, plan: Plan) -> np.ndarray:
@@ -151,6 +163,11 @@ def plan_columns(cells: Cells, given: Mapping[Any, str], pairs: np.ndarray | Non
 
 def text_columns(rows: Rows, given: Mapping[Any, str]) -> list[int]:
     """The positions of the columns that hold text, by a quick look at some rows."""
-    with collecting():  # the fit itself will give the warnings
-        plans = plan_columns(Cells(spread_sample(rows, 4 * MAX_LEVELS)), given, None)
-    return [position for position, plan in enumerate(plans) if plan["kind"] == "text"]
+    cells, found = Cells(spread_sample(rows, 4 * MAX_LEVELS)), []
+    for position, column in enumerate(cells.columns):
+        kind = given.get(column.name) or (
+            "number" if position in cells.floats else column.guess_kind()
+        )
+        if kind == "text" and not column.is_constant():
+            found.append(position)
+    return found

@@ -49,25 +49,38 @@ def convention_of(readings: list[Reading]) -> int | None:
 
 
 def settle(
-    cells: list[Any], readings: list[Reading], kind: str, convention: int | None, name: Any
+    cells: list[Any], readings: list[Reading], plan: dict[str, Any], name: Any
 ) -> np.ndarray:
-    """Give each cell its value, which no other cell changes, and warn once of each trouble."""
-    values, troubles, ways = np.full(len(cells), np.nan), {}, _CONVENTIONS[kind]
-    for place, (cell, reading) in enumerate(zip(cells, readings, strict=True)):
-        options, trouble = [value for value in reading[:2] if value is not None], reading.doubt
-        if options:
-            values[place] = options[-1 if convention else 0]
-        if not options:
-            trouble = f"which is not a {kind}. Such cells count as missing"
-        elif convention is None and reading.is_ambiguous:
-            trouble = f"which can be read {ways[0]} or {ways[1]}. It is read {ways[0]}"
-        elif convention is not None and reading.demands == 1 - convention:
-            trouble = (
-                f"which is read {ways[1 - convention]}, although the column is read "
-                f"{ways[convention]} wherever a cell allows both"
-            )
-        if trouble is not None:
-            troubles[trouble[:20]] = f"Column {name!r} has {cell!r:.60}, {trouble}."
-    for message in troubles.values():
-        warn_of_input(f"{message} If that is wrong, convert the column first, or set column_kinds.")
+    """Give each cell its value, which no other cell changes."""
+    values = np.full(len(cells), np.nan)
+    for place, reading in enumerate(readings):
+        if options := [value for value in reading[:2] if value is not None]:
+            values[place] = options[-1 if plan["convention"] else 0]
+    if UNREADABLE in readings:
+        warn_of_input(
+            f"Column {name!r} has cells that are not a {plan['kind']}, and those count as missing. "
+            "If that is wrong, convert the column first, or set column_kinds.",
+            f"One is {cells[readings.index(UNREADABLE)]!r:.60}.",
+        )
     return values
+
+
+def find_doubt(cells: list[Any], readings: list[Reading], plan: dict[str, Any]) -> str | None:
+    """Describe a cell that can be read in two ways, if the column does not settle it."""
+    convention, ways = plan["convention"], _CONVENTIONS[plan["kind"]]
+    ambiguous = contrary = None
+    for cell, reading in zip(cells, readings, strict=True):
+        if reading.doubt:
+            return f"{cell!r:.60}, {reading.doubt}"
+        if reading.is_ambiguous:
+            ambiguous = cell
+        elif convention is not None and reading.demands == 1 - convention:
+            contrary = cell
+    if ambiguous is None or (convention is not None and contrary is None):
+        return None
+    doubt = f"{ambiguous!r:.60}, which can be read {ways[0]} or {ways[1]}"
+    if convention is None:
+        return f"{doubt}, and no cells of the fit settle that"
+    return (
+        f"{doubt}. The fit settled on one, but {contrary!r:.60} is written {ways[1 - convention]}"
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import frames
+from .._data.hashing import text_digests
 from .._data.rows import Rows, as_objects, is_missing, whole
 from .cells import CELL_READERS
 from .features import DenseFeatures, SparseFeatures
@@ -59,7 +60,7 @@ class TableOfFormat1:
 
     def _encode(self, cells: np.ndarray, plan: dict[str, Any]) -> np.ndarray:
         if plan["kind"] == "category":
-            return as_objects(list(map(_as_string, cells)))[:, None] == as_objects(plan["levels"])
+            return text_digests(list(map(_as_string, cells)))[:, None] == plan["levels"]
         numbers = np.fromiter(map(_as_number, cells), np.float64, len(cells))
         if np.isinf(numbers).any():
             raise ValueError("X contains infinity. Replace it, with NaN if unknown.")

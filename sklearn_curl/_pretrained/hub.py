@@ -11,7 +11,9 @@ from typing import Any
 import torch
 from transformers.utils import cached_file
 
+from .._data.hashing import file_stamp
 from .._torch.devices import find_device
+from .._utils.dependencies import require
 from .image import ImageModel
 from .text import TextModel
 
@@ -31,6 +33,11 @@ def resolve_revision(model: str | os.PathLike[str], revision: str | None) -> str
 
 def _description(model: str | os.PathLike[str], revision: str | None) -> Path:
     """The model's config.json. One of sentence-transformers may have only a modules.json."""
+    if Path(model).expanduser().is_absolute() and not Path(model).expanduser().is_dir():
+        raise FileNotFoundError(
+            f"There is no model in {model}. If its folder has moved, give the new one through "
+            "set_params: a fitted estimator takes it if the files are the same."
+        )
     try:
         found = cached_file(os.fspath(model), "config.json", revision=revision)
     except OSError:
@@ -42,11 +49,11 @@ def _hash_folder(folder: Path, without: tuple[str, ...]) -> str:
     names = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
     files = [folder / name for name in names if not any(part[0] == "." for part in name.parts)]
     read = [path for path in files if path.suffix.lower() not in without]
-    return _hash_files(tuple((path, path.stat().st_mtime_ns) for path in read))
+    return _hash_files(tuple((path, file_stamp(path)) for path in read))
 
 
 @lru_cache(maxsize=16)
-def _hash_files(files: tuple[tuple[Path, int], ...]) -> str:
+def _hash_files(files: tuple[tuple[Path, Any], ...]) -> str:
     digest = hashlib.sha1()
     for path, _ in files:
         with path.open("rb") as file:
@@ -72,7 +79,10 @@ def load(model: str | os.PathLike[str], revision: str | None, device: Any) -> An
 
 @lru_cache(maxsize=2)
 def _load(model: str, revision: str | None, device: torch.device) -> Any:
-    reads_pictures = not _PICTURE_KEYS.isdisjoint(_keys_of(_description(model, revision)))
+    keys = _keys_of(_description(model, revision))
+    if "pretrained_cfg" in keys:
+        require("A model of timm's", "timm", "torchvision")
+    reads_pictures = not _PICTURE_KEYS.isdisjoint(keys)
     return (ImageModel if reads_pictures else TextModel)(model, revision, device)
 
 

@@ -15,6 +15,10 @@ from .._torch.devices import advice_on_memory
 from .._utils.progress import progress
 from .pictures import as_picture
 
+_SIGNS_OF_CROPPING = ("do_center_crop", "crop_pct", "data_config")  # ConvNeXt's and timm's last
+_USUAL_SIDE = 256  # for a processor that names none
+_HUGE = 64  # times the pixels that the model reads. A batch of such pictures would fill the memory.
+
 
 class ImageModel:
     def __init__(self, name: str, revision: str | None, device: torch.device) -> None:
@@ -42,7 +46,13 @@ class ImageModel:
         return max(sides) or None if getattr(self.processor, "do_resize", False) else None
 
     def encode(
-        self, rows: Rows, batch_size: int, prompt: str | None, verbose: int, is_rough: bool
+        self,
+        rows: Rows,
+        batch_size: int,
+        prompt: str | None,
+        verbose: int,
+        is_rough: bool,
+        reads_whole: bool,
     ) -> np.ndarray:
         if prompt is not None:
             raise ValueError(f"{self.name} reads pictures, and a prompt is for text. Leave it out.")
@@ -51,11 +61,22 @@ class ImageModel:
                 f"{self.name} reads pictures, but X holds {describe(rows)}. Give a list of paths, "
                 "PIL images or arrays of pixels."
             )
-        read, parts = partial(as_picture, side=self._side), []
+        read, parts = self._whole if reads_whole else partial(as_picture, side=self._side), []
         with advice_on_memory(self.device), ThreadPoolExecutor(torch.get_num_threads()) as pool:
             for batch in progress(gen_batches(len(rows), batch_size), verbose, "pictures"):
                 parts.append(self._vectors(list(pool.map(read, rows[batch]))))
         return np.concatenate(parts)
+
+    def _whole(self, row: Any) -> Image.Image:
+        """Give the processor a square where it would crop, misread or hoard the picture."""
+        crop = dict(getattr(self.processor, "crop_size", None) or {})
+        picture, side = as_picture(row, self._side), self._side or crop.get("height") or _USUAL_SIDE
+        is_cropped = picture.width != picture.height and any(
+            getattr(self.processor, name, None) for name in _SIGNS_OF_CROPPING
+        )
+        is_tiny = min(picture.size) <= 4  # its rows could be taken for channels
+        is_huge = picture.width * picture.height > _HUGE * side**2
+        return picture.resize((side, side)) if is_cropped or is_tiny or is_huge else picture
 
     @torch.no_grad()
     def _vectors(self, pictures: list[Image.Image]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Reading a picture in any form as upright RGB."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from PIL import Image, ImageOps
 
 from .._data.rows import is_missing, is_tensor, to_numpy
 from .._preprocessing.numbers import guess_layout
+from .._utils.limits import check_limit
 
 _OVERSHOOT = 0.3  # of the range, as sharpening or a bicubic resize leaves it
 _SPARE_PIXELS = 2  # A JPEG is decoded at no less than this many times the size that is needed.
@@ -18,9 +20,12 @@ def as_picture(row: Any, side: int | None = None) -> Image.Image:
     """What is transparent becomes white. ``side`` is the size that the model scales it to."""
     if isinstance(row, str | os.PathLike):
         with Image.open(Path(row).expanduser()) as opened:
+            check_limit("pixels in one picture", opened.width * opened.height, os.fspath(row))
             if side is not None:
                 opened.draft(None, (_SPARE_PIXELS * side,) * 2)
             return as_picture(opened)
+    size = row.size if isinstance(row, Image.Image) else sorted(np.shape(row))[-2:]
+    check_limit("pixels in one picture", math.prod(size), "X")
     picture = ImageOps.exif_transpose(row) if isinstance(row, Image.Image) else _of_array(row)
     if picture.mode.startswith("I;16"):  # converting would clip it to white
         picture = _of_array(np.asarray(picture).astype(np.uint16))
@@ -34,7 +39,8 @@ def as_picture(row: Any, side: int | None = None) -> Image.Image:
 
 def _of_array(row: Any) -> Image.Image:
     pixels = to_numpy(row) if is_tensor(row) else np.asarray(row)
-    if pixels.ndim == 3 and guess_layout(pixels.shape) == "channels_first":
+    ends_in_colours = pixels.shape[-1:] == (3,)  # even if the picture is only a pixel high
+    if pixels.ndim == 3 and not ends_in_colours and guess_layout(pixels.shape) == "channels_first":
         pixels = np.moveaxis(pixels, 0, -1)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[:, :, 0]

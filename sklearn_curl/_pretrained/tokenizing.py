@@ -1,10 +1,13 @@
 """What the tokenizer of a sentence-transformers model makes of texts, and what it loses."""
 
 import copy
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from .._data.graph import offsets_of
 from .._data.rows import as_objects, spread_sample
 from .._preprocessing.tokens import as_text
 from .._utils.warnings import warn_of_input
@@ -13,13 +16,45 @@ _MOST_UNKNOWN = 0.5  # of a text's tokens
 _MOST_UNREAD = 0.05  # of the texts
 
 
+def as_texts(rows: Any) -> list[str]:
+    """A tokenizer refuses half an emoji, as a text that was cut at a length may end in."""
+    texts = map(as_text, rows)
+    return [t.encode("utf-16", "surrogatepass").decode("utf-16", "ignore") for t in texts]
+
+
+def _prompt_of(model: Any, prompt: str | None) -> str:
+    return prompt or model.prompts.get(model.default_prompt_name) or ""
+
+
+def split_long(model: Any, texts: list[str], prompt: str | None) -> tuple[list[str], Any]:
+    """Cut texts into parts that the model can read.
+
+    Also give a sparse matrix with each part's share of each text, or None if no text was cut.
+    """
+    n_fixed = len(model.tokenizer(_prompt_of(model, prompt))["input_ids"])
+    room = max(1, model.max_seq_length - n_fixed)
+    parts, counts, sizes = [], [], []
+    for text in texts:
+        starts = [0]
+        if len(text.encode()) + 2 > room:  # no token is shorter than a byte
+            tokens = model.tokenizer(
+                text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+            )
+            starts += [start for start, _ in tokens["offset_mapping"][room::room]]
+        own = [text[start:end] for start, end in pairwise([*starts, len(text)])]
+        parts += own
+        counts.append(len(own))
+        sizes += [len(part) / len(text) if text else 1.0 for part in own]
+    if len(parts) == len(texts):
+        return texts, None
+    return parts, sparse.csr_array((sizes, np.arange(len(parts)), offsets_of(np.array(counts))))
+
+
 def warn_if_cut(model: Any, texts: list[str], prompt: str | None, name: str) -> None:
     """No token is shorter than a byte, but a character can be several."""
     most, tokenizer = model.max_seq_length or np.inf, getattr(model, "tokenizer", None)
-    prompt = prompt or model.prompts.get(model.default_prompt_name) or ""
-    long = [
-        prompt + text for text in texts if len((prompt + text).encode(errors="replace")) + 4 > most
-    ]
+    prompt = _prompt_of(model, prompt)
+    long = [prompt + text for text in texts if len((prompt + text).encode()) + 4 > most]
     for start in range(0, len(long) if callable(tokenizer) else 0, 256):
         tokens = model.tokenizer(long[start : start + 256], truncation=True, max_length=most + 1)
         if max(map(len, tokens["input_ids"])) > most:
@@ -41,8 +76,9 @@ def warn_if_unknown(model: Any, texts: list[str], name: str) -> None:
     unread = [text for text, ids in pairs if ids.count(unknown) > _MOST_UNKNOWN * len(ids)]
     if len(unread) > _MOST_UNREAD * len(sample):
         warn_of_input(
-            f"Much of a text such as {unread[0]!r:.60} is unknown to the vocabulary of {name}, so "
-            "its vector says little. Use a multilingual model, or one for that language."
+            f"Much of a text is unknown to the vocabulary of {name}, so its vector says little. "
+            "Use a multilingual model, or one for that language.",
+            f"One such text is {unread[0]!r:.60}.",
         )
 
 
@@ -70,10 +106,7 @@ class Tokenizer:
         return self
 
     def transform(self, X: Any) -> Any:
-        model, texts = self.model, list(map(as_text, X))
-        prompt = model.prompts.get(model.default_prompt_name) or ""
-        warn_if_cut(model, texts, prompt, "The encoder")
+        model, texts = self.model, as_texts(X)
+        warn_if_cut(model, texts, None, "The encoder")
         warn_if_unknown(model, texts, "the encoder")
-        if hasattr(model, "preprocess"):
-            return model.preprocess(texts, prompt=prompt or None)
-        return model.tokenize([prompt + text for text in texts])  # older versions
+        return model.preprocess(texts, prompt=_prompt_of(model, None) or None)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -46,10 +47,11 @@ def rough_vectors() -> Iterator[None]:
 class Pretrained(TransformerMixin, LastingEstimator):
     """Turn texts or pictures into the vectors of a frozen model from Hugging Face.
 
-    A text model gives what sentence-transformers' ``encode`` gives. An image model gives its
-    pooled output, after its own resizing. The model is loaded when it is first needed, and each
-    distinct row is encoded once. A saved `Pretrained` holds the model's name and revision, not its
-    weights. It needs the extra ``pretrained``.
+    A text model gives what sentence-transformers' ``encode`` gives, and for a text that is too long
+    for it, the mean of the parts. An image model gives its pooled output, after its own resizing.
+    Where that crops, a picture is first squeezed into a square. The model is loaded when it is
+    first needed, and each distinct row is encoded once. A saved `Pretrained` holds the model's name
+    and revision, not its weights. It needs the extra ``pretrained``.
 
     Parameters
     ----------
@@ -81,8 +83,9 @@ class Pretrained(TransformerMixin, LastingEstimator):
     """
 
     __module__ = "sklearn_curl"
-    _fit_attributes = ("revision_", "_resolved_for")
+    _fit_attributes = ("revision_", "_resolved_for", "_reads_whole")
     _returns_embeddings = True
+    _reads_whole = True  # A fit from before format 4 cuts long texts and wide pictures.
 
     def __init__(
         self,
@@ -117,7 +120,7 @@ class Pretrained(TransformerMixin, LastingEstimator):
             This transformer.
         """
         self.revision_ = self._backend().resolve_revision(self.model, self.revision)
-        self._resolved_for = self._identity()
+        self._resolved_for, self._reads_whole = self._identity(), True
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -143,9 +146,8 @@ class Pretrained(TransformerMixin, LastingEstimator):
         if isinstance(batch_size, str):
             batch_size = 32 if model.device.type == "cpu" else 128
         is_rough = _IS_ROUGH.get() and len(first) >= _MANY_ROWS
-        return model.encode(take(rows, first), batch_size, self.prompt, self.verbose, is_rough)[
-            inverse
-        ]
+        options = batch_size, self.prompt, self.verbose, is_rough, self._reads_whole
+        return model.encode(take(rows, first), *options)[inverse]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of the output.
@@ -166,7 +168,7 @@ class Pretrained(TransformerMixin, LastingEstimator):
         """What decides the vectors. A branch or a folder may change under its name."""
         is_fixed = vars(self).get("_resolved_for") == self._identity()
         fixed = self if is_fixed else clone(self).fit()
-        return [os.fspath(self.model), fixed.revision_, self.prompt]
+        return [os.fspath(self.model), fixed.revision_, self.prompt, self._reads_whole]
 
     def _identity(self) -> list[str | None]:
         return [os.fspath(self.model), self.revision]
@@ -189,10 +191,15 @@ class Pretrained(TransformerMixin, LastingEstimator):
         return hub
 
     def _save_fit(self) -> Record:
-        return {"revision": self.revision_, "resolved_for": self._resolved_for}
+        return {
+            "revision": self.revision_,
+            "resolved_for": self._resolved_for,
+            "reads_whole": self._reads_whole,
+        }
 
     def _load_fit(self, record: Record) -> None:
         self.revision_, self._resolved_for = record["revision"], record["resolved_for"]
+        self._reads_whole = record["reads_whole"]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -200,3 +207,21 @@ class Pretrained(TransformerMixin, LastingEstimator):
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def as_transformer(pretrained: Any, device: Any, verbose: int) -> Any:
+    """Read an estimator's ``pretrained``. A model that is given by name runs on this device."""
+    if hasattr(pretrained, "transform"):
+        return pretrained
+    return Pretrained(pretrained, device=str(device), verbose=verbose)
+
+
+def follow_move(fitted: Any, given: Any) -> None:
+    """Point a fitted transformer to the folder that a parameter names, if its files are there."""
+    folder = given.model if isinstance(given, Pretrained) else given
+    if not (isinstance(fitted, Pretrained) and isinstance(folder, str | os.PathLike)):
+        return
+    is_another = os.fspath(folder) != os.fspath(fitted.model) and Path(folder).expanduser().is_dir()
+    if is_another and Pretrained(folder).fit().revision_ == fitted.revision_:
+        fitted.model = folder
+        fitted._resolved_for = fitted._identity()

@@ -16,6 +16,7 @@ from .starts import MAX_FEATURES, linear_start
 # The best rates of a table of terms, by the number of rows. Long steps memorise a small set.
 _RATES = {2000: 0.3, 12_000: 1.0, 50_000: 1.0, 400_000: 2.0}
 _LARGE_SPARSE_DATA = 20_000  # rows. On seven smaller sets, no trial moved the temperature.
+_BATCH_PIXELS = 2**22  # for which the CNN holds about 2 GB of activations
 
 
 class Linear(Recipe):
@@ -101,7 +102,7 @@ class CNN(Recipe):
             0.01,
             temperature,
             max_rows=700_000,  # on CIFAR-100, 1.2 million gain 2 points in 45% more time
-            max_batch_size=256,
+            max_batch_size=int(np.clip(_BATCH_PIXELS // np.prod(features.shape[2:]), 8, 256)),
             max_epochs=24,
             tries_rate=False,
             slack=HIGH_RATE_SLACK,

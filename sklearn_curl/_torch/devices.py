@@ -31,9 +31,12 @@ def _is_present(device: torch.device) -> bool:
 def find_device(device: str | torch.device, *, or_cpu: bool = False) -> torch.device:
     """Resolve the ``device`` parameter. An absent device raises, unless the CPU will do.
 
+    The fork of a process that had started CUDA cannot use it, which counts as absent there.
     Under torchrun, each process of a machine takes its own GPU. None can use Apple's.
     """
     found = _named_device(device, or_cpu)
+    if or_cpu and _is_forked_from_cuda(found):
+        return CPU
     if found.type == "mps" and int(os.environ.get("WORLD_SIZE", 1)) > 1:
         return CPU
     if found.type == "cuda" and found.index is None and "LOCAL_RANK" in os.environ:
@@ -60,8 +63,7 @@ def _named_device(device: str | torch.device, or_cpu: bool) -> torch.device:
     )
 
 
-def is_forked_from_cuda(device: torch.device) -> bool:
-    """Whether this process is the fork of one that had started CUDA, and so cannot use it."""
+def _is_forked_from_cuda(device: torch.device) -> bool:
     if device.type != "cuda":
         return False
     try:

@@ -13,11 +13,12 @@ from .._data.rows import Rows, chunks
 from .._model.encoder import OWN, Encoder
 from .._model.forward import NotFinite
 from .._model.model import Model
-from .._preprocessing.features import DenseFeatures, Features
+from .._preprocessing.features import DenseFeatures, Features, n_features
 from .._preprocessing.preprocessor import Preprocessor
 from .batches import Batches
 from .devices import advice_on_memory
 
+_VALUES_AT_ONCE = 2**22  # of large pictures, whose activations take a hundred times as much
 _UNKNOWN_ID = (
     "X holds an id that the encoder's embedding layer lacks. Ids must run from 0 to below its "
     "num_embeddings, and a text must not be longer than the model allows."
@@ -44,6 +45,8 @@ class Network:
     def embed(self, batches: Batches, index: np.ndarray, normalize: bool) -> Tensor:
         """Embed these rows in evaluation mode."""
         size = self.rows_at_once
+        if batches.features.kind == "images":
+            size = min(size, 1 + _VALUES_AT_ONCE // n_features(batches.features))
         cuts = (batches.cut(index[start : start + size]) for start in range(0, len(index), size))
         return self.embed_each(cuts, normalize)
 

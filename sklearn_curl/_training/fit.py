@@ -57,6 +57,8 @@ def fit(data: TrainingData, previous: FitResult | None, checkpoint: Checkpoint) 
         result = _result(trainer, previous, trials, goes_on=data.parameters.warm_start)
         if data.split.can_judge and trainer.validation is not None:
             result = _unharmed(result, trainer.validation, judge, previous)
+    if result.leaks:
+        result = _without_scores(result, n_earlier=len(previous.history) if previous else 0)
     return result if data.parameters.warm_start else _rounded(result, data)
 
 
@@ -166,6 +168,18 @@ def _unharmed(
         validation_score=untrained.score,
         found_signal=found_signal,
         optimizer=None,
+    )
+
+
+def _without_scores(result: FitResult, n_earlier: int) -> FitResult:
+    """Held-out rows that were trained on score too high. Their losses still compare settings."""
+    epochs = [{**epoch, "valid_score": math.nan} for epoch in result.history[n_earlier:]]
+    return replace(
+        result,
+        validation_score=math.nan,
+        history=result.history[:n_earlier] + epochs,
+        trials=[{**trial, "score": math.nan} for trial in result.trials],
+        blends=[{**blend, "score": math.nan} for blend in result.blends],
     )
 
 

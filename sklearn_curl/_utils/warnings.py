@@ -19,7 +19,7 @@ class NothingLearnedWarning(UserWarning):
     __module__ = "sklearn_curl"
 
 
-_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+_collected: ContextVar[dict[str, str] | None] = ContextVar("collected", default=None)
 
 
 def at_the_call() -> int:
@@ -30,18 +30,21 @@ def at_the_call() -> int:
     return level
 
 
-def warn_of_input(message: str) -> None:
-    """Warn of how some data is read, unless `collecting` takes the message."""
+def warn_of_input(message: str, example: str = "") -> None:
+    """Warn of how some data is read, unless `collecting` takes the message.
+
+    A cache keeps the ``message``, so only the ``example`` may quote a row.
+    """
     if (messages := _collected.get()) is None:
-        warnings.warn(message, stacklevel=at_the_call())
-    elif message not in messages:
-        messages.append(message)
+        warnings.warn(f"{message} {example}".strip(), stacklevel=at_the_call())
+    else:
+        messages.setdefault(message, example)
 
 
 @contextmanager
-def collecting() -> Iterator[list[str]]:
+def collecting() -> Iterator[dict[str, str]]:
     """Hold such warnings back. Unlike ``catch_warnings``, this leaves other threads alone."""
-    messages: list[str] = []
+    messages: dict[str, str] = {}
     token = _collected.set(messages)
     try:
         yield messages

@@ -15,7 +15,7 @@ class BoundRecorder(Callback):
     It adds ``"unsupervised_loss"``, ``"mean_classifier_loss"`` and ``"bound"`` from
     :func:`~sklearn_curl.theory.loss_report` to the embedder's ``history_``, at the embedder's
     temperature and with one negative. The labels do not affect training. The callback holds `X`
-    and `y`, so set ``callbacks=None`` before saving an embedder that should not contain them.
+    and `y`, so a fitted embedder is saved without it.
 
     Parameters
     ----------
@@ -43,6 +43,8 @@ class BoundRecorder(Callback):
     >>> last["mean_classifier_loss"] < last["bound"]
     True
     """
+
+    _holds_rows = True
 
     def __init__(
         self,

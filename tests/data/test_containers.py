@@ -116,11 +116,11 @@ def test_large_labels_stay_exact(container):
 
 
 @pytest.mark.parametrize("other", ["caf\u00e9 ", "Caf\u00e9", "cafe\u0301"])
-def test_ids_and_labels_that_look_alike_get_a_warning(other):
+def test_ids_and_labels_that_look_alike_are_refused(other):
     values = ["caf\u00e9", other, "b", "b"]
-    with pytest.warns(UserWarning, match=r"groups has both.*only in spaces, case"):
+    with pytest.raises(ValueError, match=r"groups has both.*only in spaces, case"):
         SimilarPairs.from_groups(X[:4], values)
-    with pytest.warns(UserWarning, match="y has both"):
+    with pytest.raises(ValueError, match="y has both"):
         MeanClassifier().fit(X[:4], values)
-    with pytest.warns(UserWarning, match="y has both"):
+    with pytest.raises(ValueError, match="y has both"):
         FewShotClassifier(quick()).fit(X, values * 5, groups=GROUPS)

@@ -141,7 +141,7 @@ def test_bad_rows_to_transform(fitted, rows, message):
 
 
 def test_text_in_a_column_of_numbers_is_shown(fitted):
-    with pytest.warns(UserWarning, match="Column 'b' has 'text', which is not a number"):
+    with pytest.warns(UserWarning, match=r"Column 'b' has cells that are not a n.*'text'"):
         fitted.transform(FRAME.assign(b="text"))
 
 

@@ -164,7 +164,7 @@ def test_pairs_that_missed_an_earlier_step_are_noticed():
     with pytest.raises(ValueError, match=r"3 columns.*preprocessor="):
         quick().fit(X[:, :3], pairs=(X[::2], X[1::2]))
     scaled = pipeline(quick(), ("scale", StandardScaler()))
-    with pytest.warns(UserWarning, match=r"differ in scale.*preprocessor="):
+    with pytest.raises(ValueError, match=r"differ in scale.*preprocessor="):
         scaled.fit(10 * X, y, embed__pairs=(10 * X[::2], 10 * X[1::2]))
 
 

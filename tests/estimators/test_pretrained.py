@@ -1,6 +1,9 @@
 """Pretrained, against the libraries' own calls: on tiny local models, and on the real ones."""
 
+import json
+import os
 import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +16,6 @@ from sklearn.base import clone
 
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, Pretrained
 from sklearn_curl._cache.keys import fingerprint
-from sklearn_curl._utils.warnings import collecting
 from tests.hub import on_the_hub, write_tiny_bert
 
 pytestmark = pytest.mark.slow
@@ -71,7 +73,7 @@ def test_pictures_in_any_form_give_the_models_pooled_output(image_model, tmp_pat
     from transformers import AutoImageProcessor, AutoModel
 
     rng = np.random.default_rng(0)
-    arrays = [rng.integers(256, size=(30 + 9 * i, 40, 3), dtype=np.uint8) for i in range(2)]
+    arrays = [rng.integers(256, size=(30 + 9 * i, 30 + 9 * i, 3), dtype=np.uint8) for i in range(2)]
     pictures, paths = list(map(Image.fromarray, arrays)), [tmp_path / "a.png", tmp_path / "b.png"]
     for picture, path in zip(pictures, paths, strict=True):
         picture.save(path)
@@ -150,12 +152,10 @@ def test_threads_get_the_answers_of_one(text_folder):
         [["my card is lost " * 200], ["top up " * 300, "lost"]],
         Pretrained(text_folder),
     )
-    with collecting():
-        expected = list(map(frozen.transform, batches))
+    expected = list(map(frozen.transform, batches))
 
     def ask(number):
-        with collecting():
-            assert_allclose(frozen.transform(batches[number % 2]), expected[number % 2], atol=1e-5)
+        assert_allclose(frozen.transform(batches[number % 2]), expected[number % 2], atol=1e-5)
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(ask, range(100)))
@@ -198,5 +198,108 @@ def test_feature_maps_are_averaged_over_their_places(image_folder, tmp_path):
     processor = AutoImageProcessor.from_pretrained(image_folder, crop_size=64, do_resize=False)
     model.save_pretrained(tmp_path)
     processor.save_pretrained(tmp_path)
-    maps = model(**processor(PICTURES[:1], return_tensors="pt")).last_hidden_state.detach()
-    assert_allclose(Pretrained(tmp_path).transform(PICTURES[:1]), maps.mean((2, 3)), atol=1e-5)
+    squares = [PICTURES[0].resize((64, 64))]
+    maps = model(**processor(squares, return_tensors="pt")).last_hidden_state.detach()
+    assert_allclose(Pretrained(tmp_path).transform(squares), maps.mean((2, 3)), atol=1e-5)
+
+
+def test_weights_that_were_saved_as_float16_run_in_float32(tmp_path):
+    from transformers import BertModel
+
+    half, whole = (write_tiny_bert(tmp_path / name, TEXTS) for name in ("half", "whole"))
+    model = BertModel.from_pretrained(half).half()
+    model.save_pretrained(half)
+    model.float().save_pretrained(whole)
+    assert_allclose(*(Pretrained(own).transform(TEXTS) for own in (half, whole)), atol=1e-6)
+
+
+def test_a_fitted_estimator_follows_a_folder_that_moved(tmp_path):
+    from sklearn_curl._pretrained import hub
+
+    old, other = (write_tiny_bert(tmp_path / name, TEXTS) for name in ("old", "other"))
+    texts, groups = [f"{TEXTS[i % 2]} {'up ' * i}" for i in range(24)], np.arange(24) % 12
+    small = ContrastiveEmbedder(4, max_epochs=1, validation_fraction=0)
+    clf = FewShotClassifier(small, pretrained=old).fit(texts, groups % 2, groups=groups)
+    embedder = clone(small).set_params(preprocessor=Pretrained(old)).fit(texts, groups=groups)
+    expected = clf.predict_proba(texts), embedder.transform(texts)
+    new = old.rename(tmp_path / "new")
+    hub._load.cache_clear()  # as in a new process
+    with pytest.raises(FileNotFoundError, match="If its folder has moved"):
+        embedder.set_params(preprocessor__model=other).transform(texts)
+    loaded = pickle.loads(pickle.dumps(clf)).set_params(pretrained=new)
+    assert_array_equal(pickle.loads(pickle.dumps(loaded)).predict_proba(texts), expected[0])
+    assert_array_equal(embedder.set_params(preprocessor__model=new).transform(texts), expected[1])
+
+
+def test_new_weights_under_the_old_time_stamp_are_loaded(tmp_path):
+    folder, other = (write_tiny_bert(tmp_path / name, TEXTS) for name in ("a", "b"))
+    before = Pretrained(folder).transform(TEXTS)
+    weights, status = folder / "model.safetensors", (folder / "model.safetensors").stat()
+    shutil.copy(other / weights.name, tmp_path / "copy")
+    (tmp_path / "copy").replace(weights)
+    os.utime(weights, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert_array_equal(Pretrained(folder).transform(TEXTS), Pretrained(other).transform(TEXTS))
+    assert not np.allclose(Pretrained(folder).transform(TEXTS), before)
+
+
+def test_half_an_emoji_is_dropped(text_model):
+    Z = Pretrained(text_model).transform(["lost card", "lost card \ud83d", "\ude00 lost card"])
+    assert_allclose(Z[1:], Z[[0, 0]], atol=1e-5)
+
+
+def test_a_long_text_is_the_mean_of_its_parts(text_model):
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(text_model, device="cpu")
+    parts = [f"{word} " * (model.max_seq_length - 2) for word in ("card", "lost")]
+    short, long = Pretrained(text_model).transform(["top up", "".join(parts)])
+    mean = model.encode(parts).mean(axis=0)
+    assert_allclose(long / np.linalg.norm(long), mean / np.linalg.norm(mean), atol=1e-5)
+    assert_allclose(short, model.encode("top up"), atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [(280, 28), (28, 280)])
+def test_the_ends_of_a_long_picture_count(image_model, size):
+    blank, marked = Image.new("RGB", size, "white"), Image.new("RGB", size, "white")
+    marked.paste("red", (0, 0, min(size[0], 56), min(size[1], 56)))
+    assert np.ptp(Pretrained(image_model).transform([blank, marked]), axis=0).max() > 0.01
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 3), (50, 1)])
+def test_a_tiny_picture_keeps_its_colour(image_folder, size):
+    tiny, usual = (Image.new("RGB", own, COLOURS[0]) for own in (size, (28, 28)))
+    Z = Pretrained(image_folder).transform([usual, tiny, np.asarray(tiny)])
+    assert_allclose(Z[1:], Z[[0, 0]], atol=1e-4)
+
+
+def test_pictures_with_the_same_pixels_may_differ(image_folder):
+    plain, turned, clear = (Image.fromarray(GREY // 128 * 100) for _ in range(3))
+    turned.getexif()[0x0112], clear.info["transparency"] = 6, 0
+    pictures, frozen = [plain, turned, clear], Pretrained(image_folder)
+    alone = np.vstack([frozen.transform([picture]) for picture in pictures])
+    assert len(np.unique(alone, axis=0)) == 3
+    assert_allclose(frozen.transform(pictures), alone, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_a_huge_picture_is_refused_before_it_is_decoded(image_folder, tmp_path):
+    Image.new("1", (13_000, 13_000)).save(tmp_path / "huge.png")
+    with pytest.raises(ValueError, match=r"huge\.png has 169,000,000 pixels"):
+        Pretrained(image_folder).transform([tmp_path / "huge.png"])
+
+
+def test_a_model_of_timms_names_what_it_needs(tmp_path, monkeypatch):
+    monkeypatch.setattr("sklearn_curl._utils.dependencies.is_installed", lambda name: False)
+    (tmp_path / "config.json").write_text(json.dumps({"pretrained_cfg": {}}))
+    with pytest.raises(ModuleNotFoundError, match="pip install timm torchvision"):
+        Pretrained(tmp_path).transform(PICTURES)
+
+
+def test_a_forked_worker_encodes_without_cuda(text_folder, monkeypatch):
+    def refuse():
+        raise RuntimeError("Cannot re-initialize CUDA in forked subprocess.")
+
+    expected = Pretrained(text_folder, device="cpu").transform(TEXTS)
+    monkeypatch.setattr("sklearn_curl._torch.devices._is_present", lambda device: True)
+    monkeypatch.setattr(torch.cuda, "init", refuse)
+    assert_array_equal(Pretrained(text_folder, device="cuda").transform(TEXTS), expected)

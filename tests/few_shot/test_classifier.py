@@ -242,6 +242,9 @@ def test_a_frozen_embedder_is_not_trained_again(monkeypatch):
     with pytest.warns(UserWarning, match="frozen embedder was trained on the labelled rows"):
         clf = classifier(embedder=frozen).fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
     assert clf.embedders_ == {"input": frozen.estimator}
+    assert np.isnan([clf.report_[-1]["accuracy"], *clf.held_out_.probabilities.flat]).all()
+    with pytest.warns(UserWarning, match="No row is answered"):
+        assert set(clf.predict_or_abstain(X[TEST], 0.5)) == {None}
     assert clf.score(X[TEST], TOPIC[TEST]) > 0.9
     unseen = classifier(embedder=frozen).fit(X[800::10], TOPIC[800::10])  # with no warning
     assert unseen.score(X[TRAIN], TOPIC[TRAIN]) > 0.9

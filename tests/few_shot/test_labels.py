@@ -68,9 +68,9 @@ def test_bad_descriptions_are_named(descriptions, words):
         classifier(descriptions=descriptions).fit(TEXTS, some(LABELS["topic"], 2), groups=THREADS)
 
 
-def test_a_key_that_is_spelled_unlike_its_label_gets_a_warning():
+def test_a_key_that_is_spelled_unlike_its_label_is_refused():
     clf = classifier(descriptions={"Billing": "invoice"})
-    with pytest.warns(UserWarning, match="both 'billing' and 'Billing'"):
+    with pytest.raises(ValueError, match="both 'billing' and 'Billing'"):
         clf.fit(TEXTS, some(LABELS["topic"], 2), groups=THREADS)
 
 

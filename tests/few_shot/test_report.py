@@ -83,9 +83,10 @@ def test_the_interval_is_wilsons_for_independent_rows_and_counts_a_group_once():
     assert_allclose([grouped["low"], grouped["high"]], expected, atol=2e-3)
 
 
-def test_too_few_groups_for_halves_get_a_warning():
+def test_too_few_groups_for_halves_give_no_figures():
     pairs = SimilarPairs.from_groups(
         X[TRAIN], np.where(np.isin(GROUPS[TRAIN], [0, 1, 2]), GROUPS[TRAIN], np.nan)
     )
-    with pytest.warns(UserWarning, match="too few groups.*may run high"):
-        classifier().fit(X[TRAIN][::2], TOPIC[TRAIN][::2], pairs=pairs)
+    with pytest.warns(UserWarning, match=r"too few groups.*are NaN"):
+        clf = classifier().fit(X[TRAIN][::2], TOPIC[TRAIN][::2], pairs=pairs)
+    assert np.isnan([entry["accuracy"] for entry in clf.report_]).all()

@@ -71,21 +71,36 @@ def test_dates_as_people_type_them(cells):
     assert Column(pd.DataFrame({"x": cells}), 0, "x").guess_kind() == "date"
 
 
+@pytest.mark.parametrize("time", ["10:00 p.m.", "10:00P.M.", "10:00 p. m.", "5:00 p.m. EST"])
+def test_times_with_dots(time):
+    assert read("date", [f"2024-03-05 {time}"]) == day(2024, 3, 5, 22)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell"),
+    [
+        ("number", "12 apples"),
+        ("number", "1,23,4"),
+        ("date", "3 Mar 2024 10:00 IST"),
+        ("date", "2024-13-45"),
+    ],
+)
+def test_an_unreadable_cell_is_missing_and_is_shown(kind, cell):
+    with pytest.warns(UserWarning, match=f"Column 'x'.*count as missing.*{cell}"):
+        assert np.isnan(read(kind, [cell, None])).all()
+
+
 @pytest.mark.parametrize(
     ("kind", "cell", "words"),
     [
         ("number", "1,234", "decimal point or with a decimal comma"),
-        ("number", "12 apples", "count as missing"),
-        ("number", "1,23,4", "count as missing"),
         ("date", "03/04/2024", "month first or with the day first"),
         ("number", "3.829 €", "decimal point or with a decimal comma"),
-        ("date", "13/04/45", "century is unclear. It is read as 1945"),
-        ("date", "3 Mar 2024 10:00 IST", "count as missing"),
-        ("date", "2024-13-45", "count as missing"),
+        ("date", "13/04/45", "century is unclear"),
     ],
 )
-def test_a_doubtful_cell_is_shown_with_its_column(kind, cell, words):
-    with pytest.warns(UserWarning, match=f"Column 'x'.*{cell}.*{words}"):
+def test_a_cell_with_two_readings_is_refused(kind, cell, words):
+    with pytest.raises(ValueError, match=f"Column 'x'.*{cell}.*{words}.*Convert"):
         read(kind, [cell, None])
 
 
@@ -223,15 +238,21 @@ def test_a_cell_must_hold_one_real_value(cell):
         quick().fit(pd.DataFrame({"odd": [cell] * 4}), groups=GROUPS[:4])
 
 
-def test_the_majority_sets_the_convention_and_the_rest_are_shown():
-    with pytest.warns(UserWarning, match="'12,5', which is read with a decimal comma"):
-        assert_allclose(
-            read("number", ["12,5", "1.5", "2.25", "22.067"]), [12.5, 1.5, 2.25, 22.067]
-        )
-    with pytest.warns(UserWarning, match="can be read with a decimal point or"):
-        assert read("number", ["12,5", *(f"{n}.067" for n in range(1, 99))])[1] == 1.067
-    with pytest.warns(UserWarning, match="'25/12/2024', which is read with the day first"):
-        assert read("date", ["25/12/2024", "03/04/2024"], convention=0)[1] == day(2024, 3, 4)
+def test_a_column_with_two_conventions_is_refused_where_it_matters():
+    assert_allclose(read("number", ["12,5", "1.5", "2.25"]), [12.5, 1.5, 2.25])
+    with pytest.raises(ValueError, match="'12,5' is written with a decimal comma"):
+        read("number", ["12,5", "1.5", "2.25", "22.067"])
+    with pytest.raises(ValueError, match="no cells of the fit settle that"):
+        read("number", ["12,5", *(f"{n}.067" for n in range(1, 99))])
+    with pytest.raises(ValueError, match="'25/12/2024' is written with the day first"):
+        read("date", ["25/12/2024", "03/04/2024"], convention=0)
+
+
+def test_integers_of_128_bits_are_numbers():
+    plain = pl.DataFrame({"a": GROUPS % 17, "b": GROUPS % 5 > 2, "c": GROUPS % 3})
+    frames = plain, plain.cast({"a": pl.Int128}), plain.cast(pl.Int128)
+    expected, *others = (quick().fit_transform(frame, groups=GROUPS) for frame in frames)
+    assert_allclose(others, [expected] * 2, atol=1e-6)
 
 
 def test_the_century_is_fixed():

@@ -209,6 +209,16 @@ def test_a_preprocessor_is_known_by_what_it_returns(embedder, tmp_path, load):
 def test_a_hit_warns_of_the_data_as_the_first_fit_did(embedder):
     table = pd.DataFrame({"size": ["oops", *X[1:, 0].round(2).astype(str)], "other": X[:, 1]})
     for _ in range(2):
-        with pytest.warns(UserWarning, match="'oops', which is not a number"):
+        with pytest.warns(UserWarning, match="cells that are not a number"):
             embedder().fit(table, groups=groups)
     assert embedder.trainings() == 1
+
+
+def test_a_file_system_with_no_locks_only_loses_the_cache(embedder, monkeypatch):
+    def refuse(*args, **kwargs):
+        raise NotImplementedError("FileSystem does not appear to support flock")
+
+    monkeypatch.setattr("filelock.FileLock.acquire", refuse)
+    with pytest.warns(UserWarning, match=r"without its memory.*flock"):
+        Z = embedder().fit_transform(X, groups=groups)
+    assert_array_equal(Z, embedder(memory=None).fit_transform(X, groups=groups))

@@ -20,12 +20,15 @@ def five_shots(Z, y, metric="dot"):
     return np.mean([draw.fit(Z[:half], y[:half]).score(Z[half:], y[half:]) for draw in draws])
 
 
-def test_a_giant_component_gets_a_warning_even_from_the_cache(tmp_path):
+def test_a_giant_component_gives_no_score_even_from_the_cache(tmp_path):
     edges = [(i, j) for i in range(400) for j in range(i + 1, min(i + 6, 400))]
     embedder = ContrastiveEmbedder(16, max_epochs=2, memory=tmp_path, **GIVEN)
     for _ in range(2):
         with pytest.warns(UserWarning, match="share rows.*one component"):
             embedder.fit(SimilarPairs.from_edges(NOISE, edges))
+        scores = [epoch["valid_score"] for epoch in embedder.history_]
+        scores += [blend["score"] for blend in embedder.blends_]
+        assert np.isnan([embedder.validation_score_, *scores]).all()
 
 
 @pytest.mark.parametrize("n_copied", [400, 100])

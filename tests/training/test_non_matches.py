@@ -109,9 +109,20 @@ def test_bad_marks_are_named(make, words):
         make()
 
 
-@pytest.mark.parametrize("marks", [NUMBERS % 2, NUMBERS % 2 > 0, list(NUMBERS % 2 * 2 - 1)])
-def test_marks_given_as_y_get_a_warning(marks):
-    with pytest.warns(UserWarning, match="match=y"):
+@pytest.mark.parametrize(
+    "marks", [NUMBERS % 2, NUMBERS % 2 > 0, list(NUMBERS % 2 * 2 - 1), ["same", "other"] * 100]
+)
+def test_marks_given_as_y_are_refused(marks):
+    with pytest.raises(ValueError, match="match=y"):
         embedder(max_epochs=0).fit(SimilarPairs(LEFT, RIGHT), marks)
-    with pytest.warns(UserWarning, match="match=y"):
+    with pytest.raises(ValueError, match=r"match=y.*similarity='given'"):
         embedder(max_epochs=0).fit(LEFT, marks, pairs=(LEFT, RIGHT))
+
+
+def test_classes_of_as_many_rows_as_there_are_pairs_are_no_marks():
+    expected = embedder(max_epochs=0).fit(SimilarPairs(LEFT, RIGHT)).transform(LEFT)
+    for X, similarity in [(FAKE, "auto"), (LEFT, "given")]:
+        fitted = embedder(max_epochs=0, similarity=similarity)
+        assert_array_equal(
+            fitted.fit(X, NUMBERS % 2, pairs=(LEFT, RIGHT)).transform(LEFT), expected
+        )

@@ -8,8 +8,18 @@ import numpy as np
 
 from ..._data.frames import names_of
 from ..._data.graph import Edges, Groups, SimilarityGraph
+from ..._data.hashing import row_digests
 from ..._data.pairs import SimilarPairs, as_pairs
-from ..._data.rows import Rows, as_rows, describe, is_frame, kind_of, spread_sample, squared_norms
+from ..._data.rows import (
+    Rows,
+    as_column,
+    as_rows,
+    describe,
+    is_frame,
+    kind_of,
+    spread_sample,
+    squared_norms,
+)
 from ..._preprocessing.numbers import check_numbers
 from ..._utils.warnings import NoSimilarityWarning, at_the_call
 
@@ -59,6 +69,7 @@ def find_supervision(
         given: SimilarPairs | None = SimilarPairs.from_groups(X, y)
     elif pairs is not None:
         given = as_pairs(pairs)
+        _refuse_marks(X, y, given, similarity)
     else:
         given = None if groups is None else SimilarPairs.from_groups(X, groups)
 
@@ -86,17 +97,29 @@ def warn_if_guessed(similarity: str, supervision: Supervision, method: str) -> N
         )
 
 
-def warn_if_marks(y: Any, supervision: Supervision) -> None:
-    """Other libraries take ``y`` for whether each pair matches."""
-    given = supervision.pairs._graph
-    if y is None or not isinstance(given, Edges) or np.shape(y)[:1] != (len(given),):
+def _refuse_marks(X: Any, y: Any, pairs: SimilarPairs, similarity: str) -> None:
+    """Other libraries take ``y`` for whether each pair matches, or how well."""
+    n_pairs = len(pairs._graph)
+    if y is None or not isinstance(pairs._graph, Edges):
         return
-    if set(np.ravel(y).tolist()) in ({0, 1}, {-1, 1}):
-        warnings.warn(
-            "y has a 0 or 1 for each pair, but it is not read: every pair is trained on as "
-            "similar. If y says which pairs match, use SimilarPairs(left, right, match=y).",
-            stacklevel=at_the_call(),
-        )
+    marks = as_column(y)
+    if marks.shape[:1] != (n_pairs,) or set(marks.ravel().tolist()) == {1}:
+        return
+    remedy = "leave y out"
+    if X is not pairs:  # then y may be the classes of X
+        is_binary = len(set(marks.ravel().tolist())) == 2
+        if not (is_binary and similarity == "auto" and _is_a_side(as_rows(X), pairs)):
+            return
+        remedy = "set similarity='given'"
+    raise ValueError(
+        "y has a value for each pair, but every pair would be trained on as similar. If y says "
+        f"which pairs match, use SimilarPairs(left, right, match=y). If it does not, {remedy}."
+    )
+
+
+def _is_a_side(X: Rows, pairs: SimilarPairs) -> bool:
+    digests, sides = row_digests(X), pairs._digests[pairs._graph.members].reshape(-1, 2).T
+    return any(np.array_equal(digests, side) for side in sides)
 
 
 def how_to_pass(method: str, step: str = "embed") -> str:
@@ -125,7 +148,7 @@ def _usable(graph: Groups | Edges) -> SimilarityGraph:
 
 
 def check_like_pairs(X: Rows, rows: Rows) -> None:
-    """Refuse an ``X`` of another kind than the pairs' rows, and warn of another scale."""
+    """Refuse an ``X`` of another kind than the pairs' rows, or on another scale."""
     sample = spread_sample(rows, 1000)
     if is_frame(X) and is_frame(sample):
         if names_of(X) != names_of(sample):
@@ -138,21 +161,23 @@ def check_like_pairs(X: Rows, rows: Rows) -> None:
             f"X holds {describe(X)}, but the pairs hold {describe(rows)}. {_EARLIER_STEPS}"
         )
     if {kind_of(X), kind_of(rows)} <= {"vectors", "images"} and len(X.shape) > 1:
-        size, other_size = _typical_size(spread_sample(X, 1000)), _typical_size(sample)
-        if (size > 3 * other_size or other_size > 3 * size) and X.shape[0] >= 5:
-            warnings.warn(
+        lengths, others = _lengths(spread_sample(X, 1000)), _lengths(sample)
+        size, other_size = np.median(lengths), np.median(others)
+        is_far = size > 3 * other_size or other_size > 3 * size
+        is_unusual = not 0.05 < np.mean(others < size) < 0.95  # some data spans many scales
+        if is_far and is_unusual and X.shape[0] >= 5:
+            raise ValueError(
                 f"X and the pairs differ in scale: a typical row has length {size:.3g} in X and "
-                f"{other_size:.3g} in the pairs. {_EARLIER_STEPS}",
-                stacklevel=at_the_call(),
+                f"{other_size:.3g} in the pairs. Give both in the same units. {_EARLIER_STEPS}"
             )
 
 
-def _typical_size(rows: Rows) -> float:
-    """The median length of the rows; NaN if only a preprocessor could make numbers of them."""
+def _lengths(rows: Rows) -> np.ndarray:
+    """The length of each row; NaN if only a preprocessor could make numbers of them."""
     try:
         values = check_numbers(rows, missing_cells=True).astype(np.float64)
     except (TypeError, ValueError):
-        return np.nan
+        return np.full(1, np.nan)
     if isinstance(values, np.ndarray):
         values = np.nan_to_num(values.reshape(len(values), -1))
-    return float(np.median(np.sqrt(squared_norms(values))))
+    return np.sqrt(squared_norms(values))
