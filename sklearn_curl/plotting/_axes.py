@@ -35,10 +35,9 @@ def show_legend(ax: Axes, **style: Any) -> None:
     """Show each label as it is. matplotlib would drop "_other", and read "$5-$9" as a formula."""
     artists = (*ax.collections, *ax.lines, *ax.patches)
     named = [artist for artist in artists if not _UNNAMED.fullmatch(artist.get_label())]
-    legend = ax.legend(named, ["label"] * len(named), **style)
-    legend.get_title().set(**AS_TYPED)
-    for text, artist in zip(legend.get_texts(), named, strict=True):
-        text.set(text=artist.get_label(), **AS_TYPED)
+    legend = ax.legend(named, [artist.get_label() for artist in named], **style)
+    for text in (legend.get_title(), *legend.get_texts()):
+        text.set(**AS_TYPED)
 
 
 def history_of(estimator: Any) -> History:
