@@ -172,10 +172,10 @@ def percent_scores(classifier, Z, y, metrics):
 
 
 def mean_scores(Z_train, y_train, Z_test, y_test, metrics, *, n_shots=None, n_draws=5):
-    """The mean classifier's scores from all labels, or averaged over draws of a few a class."""
+    """The paper's mean classifier, from all labels or averaged over draws of a few a class."""
     draws = [
         percent_scores(
-            MeanClassifier(n_shots=n_shots, random_state=draw).fit(Z_train, y_train),
+            MeanClassifier("dot", n_shots=n_shots, random_state=draw).fit(Z_train, y_train),
             Z_test,
             y_test,
             metrics,

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.manifold import TSNE
 from sklearn.model_selection import train_test_split
 
-from sklearn_curl import ContrastiveEmbedder, MeanClassifier
+from sklearn_curl import ContrastiveEmbedder
 from sklearn_curl.datasets import make_groups
 from sklearn_curl.plotting import EmbeddingDisplay, LabelCurveDisplay
 
@@ -36,7 +36,6 @@ LabelCurveDisplay.from_estimator(
     None,
     X_test,
     y_test,
-    classifier=MeanClassifier(metric="euclidean"),
     name="Pixels",
     random_state=0,
     ax=left,

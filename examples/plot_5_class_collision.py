@@ -45,7 +45,7 @@ for temperature in [0.1, 0.5]:
             random_state=0,
         ).fit(X[train], groups=groups[train])
         Z = embedder.transform(X)
-        draws = [MeanClassifier(n_shots=1, random_state=seed) for seed in range(20)]
+        draws = [MeanClassifier("dot", n_shots=1, random_state=seed) for seed in range(20)]
         scores = [draw.fit(Z[train], y[train]).score(Z[~train], y[~train]) for draw in draws]
         accuracy.append(np.mean(scores))
     right.plot(negatives, accuracy, marker="o", label=f"Temperature {temperature}")

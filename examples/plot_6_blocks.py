@@ -45,7 +45,7 @@ reports = [
 
 def accuracy(embedder):
     Z = embedder.transform(X)
-    return MeanClassifier().fit(Z[train], y[train]).score(Z[~train], y[~train])
+    return MeanClassifier("dot").fit(Z[train], y[train]).score(Z[~train], y[~train])
 
 
 scores = np.array([[accuracy(fit(b, seed)) for seed in range(3)] for b in block_sizes])

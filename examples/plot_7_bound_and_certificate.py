@@ -44,7 +44,7 @@ print(certificates[-1])
 # measure.
 
 Z = embedder.transform(X)
-classifier = MeanClassifier().fit(Z[held], y[held])
+classifier = MeanClassifier("dot").fit(Z[held], y[held])
 measured = avg_k_scorer(2)(classifier, Z[labelled], y[labelled])
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")

@@ -32,11 +32,10 @@ network = nn.Sequential(
 
 # %%
 # A number for ``max_epochs`` leaves stopping to the callback, which watches the loss on held-out
-# groups. The default augmentation of images mirrors them, which does not suit digits.
+# groups.
 
 embedder = ContrastiveEmbedder(
     encoder=network,
-    augment=None,
     temperature=0.5,
     learning_rate=0.005,
     batch_size=128,

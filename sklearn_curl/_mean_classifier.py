@@ -41,16 +41,16 @@ Matrix = Any  # a 2-D ndarray, or a sparse matrix or array in CSR format
 class MeanClassifier(ClassifierMixin, LastingEstimator):
     """Classify a row by its similarity to the mean of each class.
 
-    This is the classifier for which contrastive learning has guarantees. It has nothing to
+    With ``metric="dot"``, contrastive learning has guarantees for it. It has nothing to
     tune, needs a few labels a class, and takes new classes at any time.
 
     Parameters
     ----------
-    metric : {"dot", "cosine", "euclidean"}, default="dot"
+    metric : {"dot", "cosine", "euclidean"}, default="euclidean"
         The score of a row for a class: the dot product with its mean, their cosine, or minus
-        their squared distance. ``"dot"`` is the rule of Arora et al. (2019), and suits centred
-        or normalised features. ``"euclidean"`` is the rule of
-        :class:`~sklearn.neighbors.NearestCentroid`.
+        their squared distance. ``"euclidean"`` is the rule of
+        :class:`~sklearn.neighbors.NearestCentroid`. ``"dot"`` is that of Arora et al. (2019), which
+        their guarantees are about. It favours the classes whose means are long.
     n_shots : int, default=None
         Use only this many rows of each class, drawn at random; a smaller class gives all of its
         rows. The paper's mu-5 is ``n_shots=5``. None uses every row.
@@ -104,7 +104,7 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
 
     def __init__(
         self,
-        metric: str = "dot",
+        metric: str = "euclidean",
         *,
         n_shots: int | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -344,6 +344,12 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         left_out_squares = ((1 + b) ** 2 * mm - 2 * b * (1 + b) * xm + b**2 * xx).clip(min=0)
         scores[usable, own] = _similarity((1 + b) * xm - b * xx, xx, left_out_squares, self.metric)
 
+        if len(usable) and self.metric == "euclidean":
+            # A mean of n - 1 rows lies further from a new row than one of n, by a share of the
+            # variance within classes. In many dimensions that would make every answer look unsure.
+            b = b.clip(max=1)
+            variance = np.average(-scores[usable, own] / (1 + b), weights=weights[usable])
+            scores[usable, own] += variance * b**2 / (1 + b)
         if len(usable):
             self.scale_, self._scale_precision = fit_scale(
                 scores[usable],
@@ -376,14 +382,15 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
         # Distances are differences of large products, which float32 would round away.
         dtype = np.float64 if metric == "euclidean" else X.dtype
         means = self.means_.astype(dtype, copy=False)
-        for chunk in row_chunks(X.shape[0], len(self.classes_)):
+        mean_squares = np.zeros(1) if metric == "dot" else squared_norms(means)
+        for chunk in row_chunks(X.shape[0], len(self.classes_) * np.dtype(dtype).itemsize // 4):
             rows = X[chunk].astype(dtype, copy=False)
-            dots = safe_sparse_dot(rows, means.T, dense_output=True)
-            if metric == "dot":
-                yield dots
-            else:
-                row_squares = squared_norms(rows)[:, None]
-                yield _similarity(dots, row_squares, squared_norms(means), metric)
+            yield _similarity(
+                safe_sparse_dot(rows, means.T, dense_output=True),
+                squared_norms(rows)[:, None],
+                mean_squares,
+                metric,
+            )
 
     def _save_fit(self) -> Record:
         means = self.means_
@@ -411,7 +418,10 @@ def _similarity(dots: NDArray, row_squares: NDArray, mean_squares: NDArray, metr
         row_norm, mean_norm = (np.sqrt(np.where(s, s, 1)) for s in (row_squares, mean_squares))
         return dots / row_norm / mean_norm
     if metric == "euclidean":
-        return 2 * dots - row_squares - mean_squares
+        scores = 2 * dots
+        scores -= row_squares
+        scores -= mean_squares
+        return scores
     return dots
 
 

@@ -60,7 +60,7 @@ def measure(folder, kind, n_groups, seed):
         with warnings.catch_warnings(action="ignore", category=NothingLearnedWarning):
             Z = embedder.fit(rows[unlabeled], groups=groups).transform(rows[rest])
         few, labels = len(Z) // 2, y[rest]
-        draws = (MeanClassifier(n_shots=5, random_state=draw) for draw in range(5))
+        draws = (MeanClassifier("dot", n_shots=5, random_state=draw) for draw in range(5))
         scores = [draw.fit(Z[:few], labels[:few]).score(Z[few:], labels[few:]) for draw in draws]
         return 100 * float(np.mean(scores))
 

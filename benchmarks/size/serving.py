@@ -34,7 +34,7 @@ def rounding(folder, task):
         if data.X_train is not None:
             some = slice(None, None, 1 + len(data.X_train) // 20_000)
             Z = embedder.transform(data.X_train[some])
-            steps.append(MeanClassifier().fit(Z, data.y_train[some]))
+            steps.append(MeanClassifier("dot").fit(Z, data.y_train[some]))
         row[f"MB, {name}"] = len(pickle.dumps(make_pipeline(*steps))) / 1e6
         row |= {f"{key}, {name}": value for key, value in score(data, embedder.transform).items()}
     return {"bits": embedder._fit.model.encoder.bits, **row}

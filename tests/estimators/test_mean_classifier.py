@@ -46,14 +46,14 @@ def test_scores_are_those_of_weighted_means(metric):
 
 def test_only_the_euclidean_rule_is_nearest_centroid():
     X, y = np.array([[1.0, 0], [1.1, 0.2], [5, 0], [5.1, 0.4]]), [-1, -1, 1, 1]
-    assert MeanClassifier().fit(X, y).predict(X).tolist() == [1, 1, 1, 1]
+    assert MeanClassifier("dot").fit(X, y).predict(X).tolist() == [1, 1, 1, 1]
     assert_array_equal(
-        MeanClassifier("euclidean").fit(X, y).predict(X), NearestCentroid().fit(X, y).predict(X)
+        MeanClassifier().fit(X, y).predict(X), NearestCentroid().fit(X, y).predict(X)
     )
 
 
 def test_two_classes_give_one_column():
-    clf = MeanClassifier().fit([[1, 0], [0, 2]], ["a", "b"])
+    clf = MeanClassifier("dot").fit([[1, 0], [0, 2]], ["a", "b"])
     assert_allclose(clf.decision_function([[3, 1], [0, 1]]), [-1, 2])
 
 
@@ -104,7 +104,7 @@ def test_a_read_only_memmap_is_fitted_and_predicted_in_bounded_memory(tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < 60_000 * 1000 * 4
-    expected = naive_scores(X, y, X[-100:], "dot").argmax(axis=1)
+    expected = naive_scores(X, y, X[-100:], "euclidean").argmax(axis=1)
     assert_array_equal(predicted[-100:], expected)
 
 
@@ -152,15 +152,19 @@ def test_the_scale_minimises_the_loss_of_refits_without_each_row(metric):
     left_out = np.vstack(
         [naive_scores(np.delete(X, i, 0), np.delete(y, i), X[[i]], metric) for i in range(40)]
     )
+    if metric == "euclidean":  # a new row is 1 + 1/9 variances from a mean of 9, and 1 + 1/10 of 10
+        variance = -left_out[np.arange(40), y].mean() / (1 + 1 / 9)
+        left_out[np.arange(40), y] += variance * (1 / 9 - 1 / 10)
     targets = np.eye(4)[y] * (1 - 1 / 42) + 1 / 42 / 4
     best = minimize_scalar(lambda scale: -(targets * log_softmax(scale * left_out, axis=1)).sum())
     assert MeanClassifier(metric).fit(X, y).scale_ == pytest.approx(best.x, rel=1e-5)
 
 
 @pytest.mark.parametrize("copies", [1, 3])
-def test_confidence_matches_accuracy_with_five_labels_in_many_dimensions(copies):
+@pytest.mark.parametrize("metric", METRICS)
+def test_confidence_matches_accuracy_with_five_labels_in_many_dimensions(copies, metric):
     X, y = blobs(3200, n_classes=40, n_features=200, noise=3.3)
-    clf = MeanClassifier().fit(np.tile(X[:200], (copies, 1)), np.tile(y[:200], copies))
+    clf = MeanClassifier(metric).fit(np.tile(X[:200], (copies, 1)), np.tile(y[:200], copies))
     accuracy = clf.score(X[200:], y[200:])
     assert accuracy < 0.8 < clf.score(X[:200], y[:200])
     assert clf.predict_proba(X[200:]).max(axis=1).mean() == pytest.approx(accuracy, abs=0.07)
@@ -197,7 +201,7 @@ def test_frames_are_aligned_by_position_and_checked_by_name():
     X, y = blobs()
     frame = pd.DataFrame(X, columns=list("abcdef"), index=np.arange(60)[::-1])
     clf = MeanClassifier().fit(frame, pd.Series(list("wxyz") * 15, dtype="category"))
-    assert_allclose(clf.decision_function(frame), naive_scores(X, y, X, "dot"))
+    assert_allclose(clf.decision_function(frame), naive_scores(X, y, X, "euclidean"))
     with pytest.raises(ValueError, match="same order"):
         clf.predict(frame[list("fedcba")])
 

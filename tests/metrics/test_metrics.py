@@ -235,7 +235,7 @@ def test_scorers_take_raw_text(container):
 
 def test_a_scorer_never_holds_all_scores():
     rng = np.random.default_rng(0)
-    clf = MeanClassifier().fit(rng.random((1000, 2)), np.arange(1000))
+    clf = MeanClassifier("dot").fit(rng.random((1000, 2)), np.arange(1000))
     X, y = rng.random((60_000, 2), dtype=np.float32), np.arange(60_000) % 1000
     tracemalloc.start()
     try:

@@ -19,6 +19,8 @@ MODULES = ["sklearn_curl"] + [
     f"sklearn_curl.{name}"
     for name in ("datasets", "encoders", "losses", "metrics", "plotting", "theory")
 ]
+# Each has its upgrade step in CHANGELOG.md.
+NEW_DEFAULTS = {"sklearn_curl.MeanClassifier": ("metric='dot'", "metric='euclidean'")}
 
 
 def parameters_of(function):
@@ -71,6 +73,8 @@ def accepts_calls_of(old, new):
 @pytest.mark.parametrize("release", sorted(FOLDER.glob("*.json")), ids=lambda path: path.stem)
 def test_calls_written_against_a_release_still_bind(release):
     released, now = json.loads(release.read_text()), public_api()
+    for name, (old, new) in NEW_DEFAULTS.items():
+        released[name] = [new if parameter == old else parameter for parameter in released[name]]
     assert released.keys() - now.keys() == set()
     assert [name for name in released if not accepts_calls_of(released[name], now[name])] == []
 

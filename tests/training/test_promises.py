@@ -79,7 +79,7 @@ def test_a_metric_set_after_fit_ranks_but_gives_no_probabilities():
         classifier.decision_function(X), clone(classifier).fit(X, y).decision_function(X)
     )
     for call in (classifier.predict_proba, lambda X: classifier.partial_fit(X, y)):
-        with pytest.raises(ValueError, match=r"metric='cosine'.*fitted for 'dot'"):
+        with pytest.raises(ValueError, match=r"metric='cosine'.*fitted for 'euclidean'"):
             call(X)
 
 
