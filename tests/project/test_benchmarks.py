@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,6 +65,16 @@ def test_merging(quick):
     rows = quick("accuracy.merging", "--seeds", "1")
     assert rows["merge_groups"].tolist() == [False, "auto"]
     assert rows["mu TOP-5"].min() > 60
+
+
+def test_mean_metrics(quick):
+    row = quick("accuracy.mean_metrics", "--tasks", "sgd domain").iloc[0]
+    assert row.drop(["task", "commit"]).min() > 70
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the memory from /proc.")
+def test_limits(quick):
+    assert quick("size.limits", "--axes", "columns").refused.tolist() == [False, False, True]
 
 
 def test_natural(quick, tmp_path):
