@@ -210,7 +210,7 @@ def test_trained_linear_learns_what_means_cannot():
     y = np.where(Z[:, 0] > 1, "far", "near")
     linear = TrainedLinear(temperature=1, learning_rate=0.3, batch_size=100, max_epochs=20)
     predicted = linear.fit(Z, y).classes_[linear.decision_function(Z).argmax(axis=1)]
-    assert np.mean(predicted == y) > 0.95 > 0.8 > MeanClassifier().fit(Z, y).score(Z, y)
+    assert np.mean(predicted == y) > 0.95 > 0.8 > MeanClassifier("dot").fit(Z, y).score(Z, y)
 
 
 def test_table2(quick):
