@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,6 +65,16 @@ def test_merging(quick):
     rows = quick("accuracy.merging", "--seeds", "1")
     assert rows["merge_groups"].tolist() == [False, "auto"]
     assert rows["mu TOP-5"].min() > 60
+
+
+def test_mean_metrics(quick):
+    row = quick("accuracy.mean_metrics", "--tasks", "sgd domain").iloc[0]
+    assert row.drop(["task", "commit"]).min() > 70
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the memory from /proc.")
+def test_limits(quick):
+    assert quick("size.limits", "--axes", "columns").refused.tolist() == [False, False, True]
 
 
 def test_natural(quick, tmp_path):
@@ -199,7 +210,7 @@ def test_trained_linear_learns_what_means_cannot():
     y = np.where(Z[:, 0] > 1, "far", "near")
     linear = TrainedLinear(temperature=1, learning_rate=0.3, batch_size=100, max_epochs=20)
     predicted = linear.fit(Z, y).classes_[linear.decision_function(Z).argmax(axis=1)]
-    assert np.mean(predicted == y) > 0.95 > 0.8 > MeanClassifier().fit(Z, y).score(Z, y)
+    assert np.mean(predicted == y) > 0.95 > 0.8 > MeanClassifier("dot").fit(Z, y).score(Z, y)
 
 
 def test_table2(quick):
