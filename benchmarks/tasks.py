@@ -34,6 +34,10 @@ SOURCES = {
     "abt-buy": "the files that docs/benchmarks.rst describes",
     "dblp-acm": "the files that docs/benchmarks.rst describes",
     "people": "the files that docs/benchmarks.rst describes",
+    **dict.fromkeys(
+        ["chicago", "patents", "restaurants", "titanic", "titles"],
+        "the file that docs/benchmarks_records.rst describes",
+    ),
     "amazon-google": "train.csv, valid.csv and test.csv: the files example-data/rl-*.csv of "
     "github.com/vintasoftware/entity-embed",
 }

@@ -544,6 +544,8 @@ def inner_embedder(
         embedder.random_state = seed
     if embedder.memory is None:
         embedder.memory = memory
+    if given is not None:  # now, since a fit may not need the embedder
+        _training("fit").Parameters.of(embedder)
     return embedder
 
 

@@ -6,7 +6,7 @@ Each job draws its own kind of thing, share of duplicates, share of relatives an
 import random
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,20 +18,21 @@ from benchmarks.prior.things import (
     LETTERS,
     all_words,
     between,
+    businesses,
     chance,
     day,
     digits,
     grade,
-    people,
-    businesses,
-    works,
-    year,
     one_of,
+    people,
     several,
     word,
+    works,
+    year,
 )
 from benchmarks.record_tasks import Job
 
+BOTH = 2  # sides
 AMOUNT = re.compile(r"\d+\.\d\d")
 
 
@@ -86,7 +87,9 @@ class Population:
                 is_new = chance(swayed[name] / (swayed[name] + len(seen) ** 0.7))
                 seen.append(self.kind.parts[name]() if is_new else random.choice(seen))
                 thing[name] = seen[-1]
-        return {name: thing[name] if name in thing else self.kind.parts[name]() for name in self.shown}
+        return {
+            name: thing[name] if name in thing else self.kind.parts[name]() for name in self.shown
+        }
 
 
 def make_things(kind, columns, n_things):
@@ -95,7 +98,9 @@ def make_things(kind, columns, n_things):
     share_related = random.choice([0, *5 * [random.uniform(0, kind.most_related)]])
     relations = random.sample(kind.relations, random.randint(1, len(kind.relations)))
     family_size = random.choice([2, 3, 5, 12, 30])
-    if kind.serial and chance(0.15):
+    if kind.is_careful:
+        share_related, relations = random.uniform(0.05, 0.6), relations[:2]
+    elif kind.serial and chance(0.15):
         relations, share_related = [kind.serial], random.choice([1, random.uniform(0.3, 1)])
         family_size = random.randint(2, 8)
         kind.parts[kind.serial] = random.choice([grade, grade, year])()
@@ -123,11 +128,13 @@ class Habits:
     def __init__(self, kind, names, noise, is_needed):
         self.kind, self.names = kind, names
         free = 1 if kind.is_free_text else 0.25
-        self.missing = rate(0.2, 0.7) if is_needed else random.choice([0, rate(0.3), random.uniform(0, 0.6)])
-        if names == ["about"] or kind.is_free_text and not is_needed and chance(0.1):
+        self.missing = (
+            rate(0.2, 0.7) if is_needed else random.choice([0, rate(0.3), random.uniform(0, 0.6)])
+        )
+        if names == ["about"] or (kind.is_free_text and not is_needed and chance(0.1)):
             self.missing = random.uniform(0, 0.9)
         self.typo = noise * (rate(0.3, 0.3) if kind.is_free_text else rate(0.8, 0.15))
-        self.changed = noise * (rate(0.05, 0.6) if is_needed else rate(0.45, 0.4))
+        self.changed = noise * (rate(0.05, 0.6) if is_needed else rate(0.35, 0.6))
         if len(kind.columns) == 1:  # Titles get reworded.
             self.changed = noise * rate(0.3, 0.15)
         if names == ["first"]:  # a nickname
@@ -136,12 +143,16 @@ class Habits:
             self.missing = random.uniform(0, 0.15 if is_needed else 0.55)
             self.typo = random.uniform(0.03, 0.3)
             self.changed = random.uniform(0, 0.4 if names == ["first"] else 0.15)
+        if kind.is_careful:
+            self.changed, self.missing = 0, rate(0.2, 0.6)
         self.shortened = noise * rate(0.3, 0.5)
         self.lost = noise * free * rate(0.4)
         self.added = noise * free * (rate(1.2) if len(kind.columns) > 1 else random.uniform(0, 0.5))
         self.reworded = noise * free * rate(0.25)
         self.moved = noise * free * rate(0.8, 0.5)
-        self.left_out = {name: noise * rate(1, 0.3 * (1 - free)) for name in kind.dispensable.split()}
+        self.left_out = {
+            name: noise * rate(1, 0.3 * (1 - free)) for name in kind.dispensable.split()
+        }
         self.own_words = random.choice([0, random.uniform(0.3, 1), 0.9])
         self.drift = rate(0.4, 0.15)
         self.filler = word(2, 3000, 1)
@@ -262,7 +273,11 @@ def entries_of_a_lookup(n_things):
     """A few records that are looked up in a long list, which often has them."""
     n_queries, share = max(1, round(n_things * between(0.04, 0.4))), random.uniform(0.3, 1)
     queries = set(random.sample(range(n_things), n_queries))
-    return [(1 + chance(0.05), chance(share)) if i in queries else (0, 1) for i in range(n_things)]
+    extra = random.choice([lambda: chance(0.05), lambda: chance(0.05), draw_extra_entries()])
+    return [
+        (1 + extra() * chance(share), chance(share)) if i in queries else (0, 1)
+        for i in range(n_things)
+    ]
 
 
 def add_activity(cells, ids):
@@ -301,6 +316,8 @@ def plan_any(kind, n_records):
         entries, is_one_table = entries_of_two_tables(n_records), False
         clean_side = random.randrange(2)
     entries = entries[: 1 + np.searchsorted(np.cumsum(entries, axis=0).sum(axis=1), n_records)]
+    if not is_one_table and chance(0.15):  # a column to join, with clean spellings among the others
+        clean_side = BOTH
     return Plan(entries, noise, is_one_table, clean_side if chance(0.55) else None, n_activities)
 
 
@@ -314,6 +331,26 @@ def plan_an_archive(kind, n_records):
     return Plan(entries, random.uniform(0.7, 1.3), True, 0, n_activities)
 
 
+def plan_dirty_links(kind, n_records):
+    """Two tables with many mistakes and gaps."""
+    kind.most_related, kind.serial, kind.is_dirty = 0.15, "", True
+    return Plan(entries_of_two_tables(n_records), random.uniform(0.7, 1.3), False, None)
+
+
+def plan_a_register(kind, n_records):
+    """Carefully kept, with slips of typing at most, and full of relatives."""
+    kind.is_careful, plan = True, plan_any(kind, n_records)
+    return replace(plan, noise=between(0.1, 0.8), n_activities=int(chance(0.1)))
+
+
+PLANS = {
+    plan_any: 72,
+    plan_an_archive: 7,
+    plan_dirty_links: 5,
+    plan_a_register: 16,
+}  # and how often
+
+
 def enter_all(things, plan, sources):
     """Give the records' cells, their things and their sides."""
     share_copied = random.choice([0, 0, random.uniform(0.2, 0.7)])
@@ -323,7 +360,7 @@ def enter_all(things, plan, sources):
         start = random.randrange(2)
         for side, entry in ((side, i) for side, count in enumerate(counts) for i in range(count)):
             source = sources[(start + entry) % 2 if plan.is_one_table else side]
-            record = source.enter(thing, is_clean=not entry and side == plan.clean_side)
+            record = source.enter(thing, is_clean=not entry and plan.clean_side in (side, BOTH))
             if entry and share_copied:  # from an earlier record, with some cells entered anew
                 both = zip(random.choice(cells[-entry:]), record, strict=True)
                 record = [old if chance(share_copied) else new for old, new in both]
@@ -337,16 +374,17 @@ def enter_all(things, plan, sources):
     return cells, ids, sides
 
 
-def make_job(seed, is_archive=None):
+def make_job(seed):
     random.seed(seed)
     kind = random.choices(list(KINDS), list(KINDS.values()))[0]()
-    if is_archive := chance(0.08) if is_archive is None else is_archive:
-        kind = random.choice([people, people, businesses, works])()
+    make_plan = random.choices(list(PLANS), list(PLANS.values()))[0]
+    if make_plan is not plan_any:
+        kind = random.choice([people, people, people, businesses, works])()
     share_shown = random.choice([random.random(), random.uniform(0.5, 1)])
     others = [own for own in kind.columns[kind.n_needed :] if chance(share_shown)]
     columns = [own.split() for own in dict.fromkeys(kind.columns[: kind.n_needed] + others)]
     sizes = random.choices([(3, 100), (100, 1200), (1200, 6000)], [15, 82, 3])[0]
-    plan = (plan_an_archive if is_archive else plan_any)(kind, round(between(*sizes)))
+    plan = make_plan(kind, round(between(*sizes)))
 
     sources = [Source(kind, columns, plan.noise) for _ in range(2)]
     if chance(0.45):

@@ -12,10 +12,57 @@ from functools import cache
 from itertools import accumulate
 
 LETTERS, DIGITS = "abcdefghijklmnopqrstuvwxyz", "0123456789"
-ONSETS = "b c d f g h j k l m n p r s t v w br ch st tr sh th gr pl m s l r t".split() + 4 * [""]
-VOWELS = "a e i o u a e i o a e ea ou ia y".split()
-CODAS = "n r l s t m d ck ng rt nd ll".split() + 12 * [""]
-ENDINGS = "s er ing ton son ine al ian ley ford man ville ation ic a".split()
+ONSETS = [
+    "b",
+    "c",
+    "d",
+    "f",
+    "g",
+    "h",
+    "j",
+    "k",
+    "l",
+    "m",
+    "n",
+    "p",
+    "r",
+    "s",
+    "t",
+    "v",
+    "w",
+    "br",
+    "ch",
+    "st",
+    "tr",
+    "sh",
+    "th",
+    "gr",
+    "pl",
+    "m",
+    "s",
+    "l",
+    "r",
+    "t",
+] + 4 * [""]
+VOWELS = ["a", "e", "i", "o", "u", "a", "e", "i", "o", "a", "e", "ea", "ou", "ia", "y"]
+CODAS = ["n", "r", "l", "s", "t", "m", "d", "ck", "ng", "rt", "nd", "ll"] + 12 * [""]
+ENDINGS = [
+    "s",
+    "er",
+    "ing",
+    "ton",
+    "son",
+    "ine",
+    "al",
+    "ian",
+    "ley",
+    "ford",
+    "man",
+    "ville",
+    "ation",
+    "ic",
+    "a",
+]
 
 
 def between(low, high):
@@ -111,7 +158,11 @@ def amount():
 
 
 def grade():
-    kinds = [list(LETTERS[:6]), "i ii iii iv v vi vii".split(), list(map(str, range(1, 20)))]
+    kinds = [
+        list(LETTERS[:6]),
+        ["i", "ii", "iii", "iv", "v", "vi", "vii"],
+        list(map(str, range(1, 20))),
+    ]
     return one_of(random.choice(kinds))
 
 
@@ -134,6 +185,7 @@ class Kind:
     serial: str = ""  # all that tells the members of a series apart
     most_related: float = 0.7
     is_dirty: bool = False
+    is_careful: bool = False
 
 
 def _place_parts():
@@ -151,7 +203,9 @@ def people():
     parts = _place_parts() | {
         "title": sometimes(word(3, 8), *random.choice([(0, 0), (0, 0.3), (1, 1)])),
         "first": given,
-        "middle": sometimes(several(given, 1, random.choice([1, 3])), 0, random.choice([0, 0.8, 1])),
+        "middle": sometimes(
+            several(given, 1, random.choice([1, 3])), 0, random.choice([0, 0.8, 1])
+        ),
         "last": word(150, 20_000, random.uniform(0.1, 0.9)),
         "born": random.choice([day(), day(), day(), number(1, 80), year()]),
         "sex": word(2, 2),
@@ -161,7 +215,9 @@ def people():
         "id": digits(6, 10),
         "host": word(2, 20),
     }
-    name = random.choice([["first", "last"], ["first middle", "last"], *2 * [["title first middle last"]]])
+    name = random.choice(
+        [["first", "last"], ["first middle", "last"], *2 * [["title first middle last"]]]
+    )
     address = random.choice([["house street", "town", "zip"], ["house street town zip"]])
     others = ["born", "born", "phone", "sex", "trade", "status", "rank", "id", "first last host"]
     address = address if chance(0.65) else []
@@ -175,7 +231,15 @@ def people():
         f"{own} last phone house",  # a neighbour
         "middle born trade status id host house street town zip phone",  # a namesake
     ]
-    return Kind(parts, name + address + others, relations, len(name), dispensable="title middle", unique="last phone id house", stable="born id")
+    return Kind(
+        parts,
+        name + address + others,
+        relations,
+        len(name),
+        dispensable="title middle",
+        unique="last phone id house",
+        stable="born id",
+    )
 
 
 def businesses():
@@ -191,7 +255,16 @@ def businesses():
     place = "branch house street zip phone size"
     relations = [place, f"{place} town", f"name {place}", "name sort trade phone size owner"]
     columns = ["owner name sort branch", *address, "phone", "phone", "trade", "size"]
-    return Kind(parts, columns, relations, is_free_text=True, dispensable="owner sort branch town", unique="name phone house", stable="branch", serial="branch")
+    return Kind(
+        parts,
+        columns,
+        relations,
+        is_free_text=True,
+        dispensable="owner sort branch town",
+        unique="name phone house",
+        stable="branch",
+        serial="branch",
+    )
 
 
 def products():
@@ -218,7 +291,17 @@ def products():
         "model line sort extra version price about",
     ]
     columns = [title, about, "brand", "price", "price", "sort", "model"]
-    return Kind(parts, columns, relations, is_free_text=True, dispensable="brand sort extra about colour", unique="model", stable="model version", serial="version", most_related=0.9)
+    return Kind(
+        parts,
+        columns,
+        relations,
+        is_free_text=True,
+        dispensable="brand sort extra about colour",
+        unique="model",
+        stable="model version",
+        serial="version",
+        most_related=0.9,
+    )
 
 
 def works():
@@ -242,7 +325,16 @@ def works():
         "author others venue year length",
     ]
     columns = ["title subtitle", "author others", "venue", "year", "length", "genre"]
-    return Kind(parts, columns, relations, n_needed=2, is_free_text=chance(0.5), dispensable="subtitle others", unique="title", stable="title")
+    return Kind(
+        parts,
+        columns,
+        relations,
+        n_needed=2,
+        is_free_text=chance(0.5),
+        dispensable="subtitle others",
+        unique="title",
+        stable="title",
+    )
 
 
 def titles():
@@ -257,7 +349,17 @@ def titles():
     }
     relations = ["when rank", "where", "name", "name where", "sort note", "rank where note"]
     order = "when name rank sort where note"
-    return Kind(parts, [order], relations, is_free_text=True, dispensable="sort where note", unique="name", stable="when rank", serial=random.choice(["when", "rank"]), most_related=0.5)
+    return Kind(
+        parts,
+        [order],
+        relations,
+        is_free_text=True,
+        dispensable="sort where note",
+        unique="name",
+        stable="when rank",
+        serial=random.choice(["when", "rank"]),
+        most_related=0.5,
+    )
 
 
 def anything():

@@ -127,7 +127,7 @@ def batches_of(samples, rng):
 
 
 def blurred(inputs, n_last):
-    """Add noise to the inputs that describe the table, or the network would learn each job by heart."""
+    """Add noise to the inputs that describe the table, or each job would be learned by heart."""
     inputs = inputs.clone()
     inputs[..., -n_last:] += BLUR * torch.randn(inputs.shape[-2], n_last)
     return inputs
@@ -138,13 +138,20 @@ def train(batches, n_epochs, rng, start=None):
     if start is not None:
         network.load_state_dict({name: torch.tensor(own) for name, own in start.items()})
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.03, fused=True)
-    steps = torch.optim.lr_scheduler.OneCycleLR(optimizer, 6e-3, n_epochs * len(batches), pct_start=0.1)
+    steps = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, 6e-3, n_epochs * len(batches), pct_start=0.1
+    )
     scale = len(batches) / sum(batch[-1].sum() for batch in batches)
     for _ in range(n_epochs):
         total = 0
         for place in rng.permutation(len(batches)):
             columns, is_filled, ends, whole, is_match, weights = batches[place]
-            inputs = blurred(columns, N_BY_LEVEL), is_filled, blurred(ends, N_BY_SIDE), blurred(whole, N_OVERALL)
+            inputs = (
+                blurred(columns, N_BY_LEVEL),
+                is_filled,
+                blurred(ends, N_BY_SIDE),
+                blurred(whole, N_OVERALL),
+            )
             loss = nn.functional.binary_cross_entropy_with_logits(
                 network(*inputs), is_match, scale * weights, reduction="sum"
             )

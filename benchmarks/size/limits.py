@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from benchmarks.common import Results, parser, warm_up
-from sklearn_curl import ContrastiveEmbedder, FewShotClassifier
+from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, RecordMatcher
 
 CAP_BYTES, CAP_SECONDS = 8 * 2**30, 120
 GROUPS = np.arange(64) // 2
@@ -79,6 +79,12 @@ def pixels(n):
     return lambda: embedder(encoder="cnn").fit_transform(X, groups=GROUPS)
 
 
+def matching(n_records, n_columns, **parameters):
+    values = np.random.default_rng(0).integers(1000, size=(n_records, n_columns))
+    records = pd.DataFrame(values).add_prefix("c").assign(kind="all alike")
+    return lambda: RecordMatcher(**parameters).fit(records).cluster(records)
+
+
 # What prepares the work for a size; the smaller size; and one beyond the limit
 AXES = {
     "characters": (one_long_text, 1_000_000 - 7, 10_000_001),
@@ -89,6 +95,8 @@ AXES = {
     "classes": (classes, 100, 5001),
     "categories": (categories, 10_000, 1_000_001),
     "pixels": (pixels, 3200, 2**20 + 1),
+    "candidates": (lambda n: matching(1500, 4, n_candidates=n), 100, 1001),
+    "columns of records": (lambda n: matching(64, n), 200, 200_001),
 }
 
 

@@ -42,7 +42,9 @@ def cluster_ids(
     nodes = np.where(records.is_nearly_empty, rows, records.first_alike)
     # A node starts in the cluster of its first known copy.
     told, first = np.unique(nodes[is_known], return_index=True)
-    names, leaders, places = np.unique(known[is_known][first], return_index=True, return_inverse=True)
+    names, leaders, places = np.unique(
+        known[is_known][first], return_index=True, return_inverse=True
+    )
     start = rows.copy()
     start[told] = told[leaders][places]
 
@@ -128,7 +130,9 @@ def _links_between(ends: np.ndarray, scores: np.ndarray, threshold: float, n: in
     keys, places = np.unique(keys_of(in_order(ends[matters], True)), return_inverse=True)
     totals, counts = np.bincount(places, scores[matters]), np.bincount(places)
     links: Links = [{} for _ in range(n)]
-    for one, other, *link in zip(*pairs_of(keys).T.tolist(), totals.tolist(), counts.tolist(), strict=True):
+    for one, other, *link in zip(
+        *pairs_of(keys).T.tolist(), totals.tolist(), counts.tolist(), strict=True
+    ):
         links[one][other] = links[other][one] = tuple(link)
     return links
 

@@ -45,7 +45,9 @@ class Fitting:
         near = np.vstack([NO_PAIRS, *(half.near for half in halves)])
         more = np.vstack([matches[:_MOST_ASKED], non_matches[:_MOST_ASKED], near])
         compared = Comparisons.of(left, right, model.n_candidates, work, more)
-        last, log_odds, model.estimates = prior.estimate(left, right, compared, model.networks, work)
+        last, log_odds, model.estimates = prior.estimate(
+            left, right, compared, model.networks, work
+        )
 
         report = empty_report()
         if len(matches) + len(non_matches) >= _LEAST_LABELS:
@@ -62,7 +64,10 @@ class Fitting:
         model, compared, work, seed = self.model, last.judging.compared, self.work, self.seed
         verdicts = model.labels.verdicts(self.left, self.right, compared.pairs)
         examples = Examples.of(last, model.networks[-1], log_odds, *verdicts, seed)
-        pairs, are_found = compared.pairs[examples.index], 2 * [compared.is_candidate[examples.index]]
+        pairs, are_found = (
+            compared.pairs[examples.index],
+            2 * [compared.is_candidate[examples.index]],
+        )
         folds = self._folds[pairs[:, 0]]
         X = pair_features(last, log_odds, None, examples.index)
         held_out, weight = held_out_log_odds(X, examples, folds, work, seed)
@@ -75,7 +80,9 @@ class Fitting:
             if examples.losses(own).sum() < (1 - _LEAST_GAIN) * examples.losses(held_out).sum():
                 X, held_out, weight = wider, own, own_weight
                 model.views[LEARNED] = self._trained(self._labelled_pairs[0])
-                are_found[1] = are_found[0] | self._among(pairs, np.vstack([half.near for half in halves]))
+                are_found[1] = are_found[0] | self._among(
+                    pairs, np.vstack([half.near for half in halves])
+                )
         if weight:
             model.forest = Forest.fit(X, examples.targets, examples.weights, work, seed)
             model.forest.weight = weight

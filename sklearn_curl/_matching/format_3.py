@@ -201,9 +201,13 @@ class ModelOfFormat3(Model):
             probabilities = self._apply("ranked", features, forward)
             if self.rivals is not None:
                 places = find_keys(right.digests[theirs], self.rivals["right"])
-                were_in_fit = (places >= 0) & (find_keys(left.digests[ours], self.rivals["left"]) >= 0)
+                were_in_fit = (places >= 0) & (
+                    find_keys(left.digests[ours], self.rivals["left"]) >= 0
+                )
                 reverse = _margins(cosines, self.rivals["best"][places])
-                mutual = self._apply("mutual", features, forward, reverse, np.minimum(forward, reverse))
+                mutual = self._apply(
+                    "mutual", features, forward, reverse, np.minimum(forward, reverse)
+                )
                 probabilities = np.where(were_in_fit, mutual, probabilities)
             probabilities = np.maximum(probabilities, alone * (alone > 0.9))
         probabilities = np.maximum(probabilities, 0.99 * (cosines[:, 0] > 0.9999))

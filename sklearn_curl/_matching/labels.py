@@ -114,7 +114,9 @@ class Labels:
         is_match, is_other = np.zeros((2, len(pairs)), bool)
         known = np.flatnonzero((left.things >= 0)[pairs[:, 0]] & (right.things >= 0)[pairs[:, 1]])
         things = np.column_stack([left.things[pairs[known, 0]], right.things[pairs[known, 1]]])
-        yes, no = (np.isin(keys_of(things), keys_of(own)) for own in (self.matches, self.non_matches))
+        yes, no = (
+            np.isin(keys_of(things), keys_of(own)) for own in (self.matches, self.non_matches)
+        )
         is_match[known] = yes | (things[:, 0] == things[:, 1])
         is_other[known] = no | self.is_grouped[things].all(axis=1)
         return is_match, is_other & ~is_match

@@ -33,14 +33,16 @@ def pair_features(
 
 
 def learned_measures(judging: prior.Judging, near: np.ndarray) -> np.ndarray:
-    """Each pair's cosine in the learned view, and its leads. ``near`` has that view's candidates."""
+    """Each pair's cosine in the learned view, and its leads. ``near`` has its candidates."""
     left, right, compared = judging.left, judging.right, judging.compared
     cosines = paired(left.views[LEARNED], right.views[LEARNED], compared.pairs)
     is_near = np.isin(keys_of(compared.pairs), keys_of(in_order(near, left is right)))
     listed = replace(compared, is_candidate=compared.is_candidate | is_near)
     best = replace(judging, compared=listed).rivals(cosines, 0)[0]
     sides = compared.pairs.T[: 1 + (left is right)]
-    leads = np.min([prior.leads(cosines, best[rows], listed.is_candidate) for rows in sides], axis=0)
+    leads = np.min(
+        [prior.leads(cosines, best[rows], listed.is_candidate) for rows in sides], axis=0
+    )
     return np.column_stack([cosines, *leads[:3]])
 
 
@@ -104,8 +106,10 @@ class Examples:
 
 @dataclass
 class Forest:
-    """Extremely randomised trees as arrays. Their probability counts by ``weight``, the prior's by the
-    rest. Node i sends a pair to ``children[i, 1]`` if its feature is above the threshold."""
+    """Extremely randomised trees as arrays, whose probability has a ``weight`` beside the prior's.
+
+    Node i sends a pair to ``children[i, 1]`` if its feature is above the threshold.
+    """
 
     roots: np.ndarray
     features: np.ndarray
@@ -118,13 +122,17 @@ class Forest:
     def fit(cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray, work: Work, seed: int) -> Self:
         from sklearn.ensemble import ExtraTreesRegressor
 
-        model = ExtraTreesRegressor(_N_TREES, max_depth=_DEPTH, min_samples_leaf=3, max_features=0.3)
+        model = ExtraTreesRegressor(
+            _N_TREES, max_depth=_DEPTH, min_samples_leaf=3, max_features=0.3
+        )
         model.set_params(n_jobs=work.n_jobs, random_state=seed).fit(X, y, weights)
         trees = [own.tree_ for own in model.estimators_]
         roots, children = np.cumsum([0] + [tree.node_count for tree in trees[:-1]]), []
         for root, tree in zip(roots, trees, strict=True):
             own = np.column_stack([tree.children_left, tree.children_right])
-            children.append(root + np.where(own < 0, np.arange(len(own))[:, None], own))  # a leaf stays
+            children.append(
+                root + np.where(own < 0, np.arange(len(own))[:, None], own)
+            )  # a leaf stays
         return cls(
             roots,
             np.concatenate([tree.feature.clip(min=0) for tree in trees], dtype=np.int32),

@@ -6,12 +6,11 @@ Copies were judged once, as the first of their kind. Here they get their links.
 import numpy as np
 
 from .._data.graph import ranges
+from .._utils.limits import check_limit
 from .blocking import NO_PAIRS, keys_of, pairs_of
 from .comparison import Work, in_order
 from .model import Model
 from .records import Members, Records
-
-MOST_LINKS = 50_000_000  # about 4 GB
 
 
 def links(
@@ -59,17 +58,17 @@ def _spread(pairs: np.ndarray, ours: Members, theirs: Members) -> tuple[np.ndarr
         for (_, offsets), rows in zip((ours, theirs), pairs.T, strict=True)
     ]
     counts = sizes[0] * sizes[1]
-    if counts.sum() > MOST_LINKS:
+    if len(counts):
         worst = counts.argmax()
-        raise ValueError(
-            f"There would be {counts.sum():,} links, and the limit is {MOST_LINKS:,}. Row "
-            f"{pairs[worst, 0]} of X is there {sizes[0][worst]:,} times, and its match "
-            f"{sizes[1][worst]:,} times. Drop the copies, or pass one_to_one=True."
-        )
+        cause = f"Row {pairs[worst, 0]} of X is there {sizes[0][worst]:,} times"
+        owner = f"{cause}, and its match {sizes[1][worst]:,} times. So the result"
+        check_limit("links", int(counts.sum()), owner)
     source = np.repeat(np.arange(len(pairs)), counts)
     steps = np.divmod(ranges(np.zeros_like(counts), counts), sizes[1][source])
     sides = zip((ours, theirs), pairs[source].T, steps, strict=True)
-    return np.column_stack([rows[starts[own] + step] for (rows, starts), own, step in sides]), source
+    return np.column_stack(
+        [rows[starts[own] + step] for (rows, starts), own, step in sides]
+    ), source
 
 
 def _one_to_one(

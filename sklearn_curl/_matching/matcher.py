@@ -1,7 +1,6 @@
 """RecordMatcher: the scikit-learn contract."""
 
 import os
-import warnings
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -19,8 +18,9 @@ from .._model.format import Record, add_record, pack, unpack
 from .._model.portable import on_the_cpu
 from .._preprocessing.cells import LATEST_READER
 from .._preprocessing.preprocessor import fit_transformer
-from .._pretrained.transformer import PRETRAINED_RULE, Pretrained
+from .._pretrained.transformer import PRETRAINED_RULE, as_transformer, follow_move
 from .._utils import rules
+from .._utils.limits import check_limit
 from . import prior
 from .blocking import N_CANDIDATES, NO_PAIRS, PRETRAINED
 from .clusters import check_known_ids, cluster_ids
@@ -51,7 +51,9 @@ _OF_ANY_READER = "names", "fields", "keys", "n_records", "least_mass", "splitter
 add_record("matcher", MatchingModel, *_OF_ANY_MODEL, "labels", "networks", "estimates", "forest")
 add_record("record_reader", Reader, *_OF_ANY_READER, "is_joined", "counts")
 add_record("labels", Labels, "keys", "things", "is_grouped", "matches", "non_matches")
-add_record("estimates", prior.Estimates, "agreement", "partners", "rivals", "left", "right", "tables")
+add_record(
+    "estimates", prior.Estimates, "agreement", "partners", "rivals", "left", "right", "tables"
+)
 add_record("forest", Forest, "roots", "features", "thresholds", "children", "values", "weight")
 add_record("matcher_3", ModelOfFormat3, *_OF_ANY_MODEL, "pair_models", "rivals", "is_of_one_table")
 add_record("record_reader_3", ReaderOfFormat3, *_OF_ANY_READER, "idf")
@@ -141,7 +143,7 @@ class RecordMatcher(LastingEstimator):
         X : DataFrame or list of str
             The records.
         y : None
-            Not used. Give known cluster ids as ``groups``.
+            Must be None. Give known cluster ids as ``groups``.
         candidates : DataFrame, list of str or RecordIndex, default=None
             A second table, whose columns may differ. Without it, the pairs are within ``X``.
         matches : array-like of int, of shape (n_matches, 2), default=None
@@ -159,7 +161,12 @@ class RecordMatcher(LastingEstimator):
         for name, allowed in _RULES.items():
             rules.check(name, getattr(self, name), allowed)
         if y is not None:
-            warnings.warn("y is not used. Give known cluster ids as groups=.", stacklevel=2)
+            raise ValueError(
+                "RecordMatcher takes no y. Give a second table as candidates=, and known cluster "
+                "ids as groups=."
+            )
+        n = N_CANDIDATES if isinstance(self.n_candidates, str) else self.n_candidates
+        check_limit("candidates for one record", n, "n_candidates")
         seed = seed_of(self.random_state, self.memory)
         embedder = self._embedder(seed)
         ignored = [name for name, kind in (embedder.column_kinds or {}).items() if kind == "ignore"]
@@ -176,8 +183,10 @@ class RecordMatcher(LastingEstimator):
             forget_fit(self)
             left, right = Reader.fit_transform(ours, theirs)
             labels = Labels.of(left, right, matches, non_matches, groups)
-            n = N_CANDIDATES if isinstance(self.n_candidates, str) else self.n_candidates
-            views, networks = self._views(ours, theirs, seed), prior.load_networks()
+            views, networks = (
+                self._views(ours, theirs, embedder.device, seed),
+                prior.load_networks(),
+            )
             model = MatchingModel(left.reader, ignored, views, n, "", networks, labels=labels)
             left, right = labels.attach(left, 0), labels.attach(right, 1)
             report = Fitting(model, left, right, embedder, self._work, seed).fit()
@@ -211,7 +220,9 @@ class RecordMatcher(LastingEstimator):
         left, right = self._both(X, candidates)
         pairs, probabilities = NO_PAIRS, np.zeros(0)
         if left is not None and right is not None:
-            pairs, probabilities = links(self._model, left, right, threshold, one_to_one, self._work)
+            pairs, probabilities = links(
+                self._model, left, right, threshold, one_to_one, self._work
+            )
         return Bunch(left=pairs[:, 0], right=pairs[:, 1], probability=probabilities)
 
     def cluster(
@@ -282,6 +293,24 @@ class RecordMatcher(LastingEstimator):
         check_is_fitted(self)
         return RecordIndex._of(self._model.table(candidates, "candidates"), self._model)
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A fitted matcher follows its pretrained model to a new folder.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values.
+
+        Returns
+        -------
+        RecordMatcher
+            This estimator.
+        """
+        super().set_params(**params)
+        if hasattr(self, "_model"):
+            follow_move(self._model.views.get(PRETRAINED), self.pretrained)
+        return self
+
     @property
     def _work(self) -> Work:
         return Work(self.n_jobs, self.verbose)
@@ -289,12 +318,12 @@ class RecordMatcher(LastingEstimator):
     def _embedder(self, seed: int) -> ContrastiveEmbedder:
         return inner_embedder(self.embedder, seed, self.memory, self.verbose)
 
-    def _views(self, ours: RecordTable, theirs: RecordTable, seed: int) -> dict[str, Any]:
-        model = self.pretrained
-        if model is None:
+    def _views(
+        self, ours: RecordTable, theirs: RecordTable, device: Any, seed: int
+    ) -> dict[str, Any]:
+        if self.pretrained is None:
             return {}
-        if not hasattr(model, "transform"):
-            model = Pretrained(model, verbose=self.verbose)
+        model = as_transformer(self.pretrained, device, self.verbose)
         texts = (
             ours.joined() if ours is theirs else np.concatenate([ours.joined(), theirs.joined()])
         )

@@ -94,18 +94,28 @@ class MatchingModel(Model):
         near = more[:0]
         if LEARNED in self.views:
             near = nearest_vectors(left, right, LEARNED, rows, self.n_candidates)
-        compared = Comparisons.of(left, right, self.n_candidates, work, np.vstack([more, near]), rows)
+        compared = Comparisons.of(
+            left, right, self.n_candidates, work, np.vstack([more, near]), rows
+        )
         if left is right:
-            last, log_odds, _ = prior.estimate(left, right, compared, self.networks, work, self.estimates)
+            last, log_odds, _ = prior.estimate(
+                left, right, compared, self.networks, work, self.estimates
+            )
         else:
-            last, log_odds = prior.look_up(left, right, compared, self.networks, work, self.estimates)
+            last, log_odds = prior.look_up(
+                left, right, compared, self.networks, work, self.estimates
+            )
         if self.forest is not None:
             learned = learned_measures(last.judging, near) if LEARNED in self.views else None
-            log_odds = self.forest.correct(log_odds, partial(pair_features, last, log_odds, learned), work)
+            log_odds = self.forest.correct(
+                log_odds, partial(pair_features, last, log_odds, learned), work
+            )
         return judged(left, right, compared.pairs, log_odds, slice(None))
 
 
-def judged(left: Records, right: Records, pairs: np.ndarray, log_odds: np.ndarray, kept: Any) -> Judged:
+def judged(
+    left: Records, right: Records, pairs: np.ndarray, log_odds: np.ndarray, kept: Any
+) -> Judged:
     """Copies match, unless they are nearly empty."""
     pairs, probabilities = pairs[kept], expit(log_odds[kept])
     ours, theirs = pairs.T

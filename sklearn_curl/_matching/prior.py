@@ -51,8 +51,10 @@ class TableCounts:
     """What a round's log odds say of a table. Those of two tables can be added.
 
     ``agreement`` counts the pairs at each level of each column: the matches, the sure matches, and
-    the others. Its last column is for `Judging.overall_levels`. ``partners`` counts, for the left and the right table, the records, those with a
-    copy, those with a first, a second and a last rival that matches, and those above each cut.
+    the others. Its last column is for `Judging.overall_levels`.
+
+    ``partners`` counts, for the left and the right table: the records, those with a copy, those
+    whose first, second and last rival matches, and those whose first is above each cut.
     """
 
     agreement: np.ndarray
@@ -72,7 +74,11 @@ class TableCounts:
         totals = counts.sum(axis=2, keepdims=True)
         shares = counts / totals
         at_most = shares.cumsum(axis=2)
-        inputs = [*np.log(shares) / 5, *np.log(at_most[:2]) / 5, *np.log(totals[:2]).clip(max=7) / 7]
+        inputs = [
+            *np.log(shares) / 5,
+            *np.log(at_most[:2]) / 5,
+            *np.log(totals[:2]).clip(max=7) / 7,
+        ]
         inputs += [*shares[:, :, -1:], *at_most[:, :, 1:2]]
         table = np.stack(np.broadcast_arrays(*inputs), axis=-1)
         return np.pad(table, [(0, 0), (1, 0), (0, 0)]).astype(np.float32)
@@ -133,7 +139,10 @@ def estimate(
         log_odds = last.apply(network, work)
         counts.append(last.counts)
         rivals.append(last.rivals[1])
-    agreement, partners = np.array([c.agreement for c in counts]), np.array([c.partners for c in counts])
+    agreement, partners = (
+        np.array([c.agreement for c in counts]),
+        np.array([c.partners for c in counts]),
+    )
     no_digests = left.digests[:0]
     found = Estimates(agreement, partners, None, no_digests, no_digests, _digest(left, right))
     if left is not right:
@@ -233,7 +242,9 @@ class Judging:
     def rivals_by_view(self) -> Rivals:
         return self.rivals(_log_odds_of(self.compared.view_cosines), -1)
 
-    def round(self, log_odds: np.ndarray, number: int, counts: TableCounts | None = None) -> "Round":
+    def round(
+        self, log_odds: np.ndarray, number: int, counts: TableCounts | None = None
+    ) -> "Round":
         rivals = self.rivals(log_odds, number) if number else self.rivals_by_terms
         return Round(self, log_odds, counts or self.count(log_odds, rivals), rivals)
 
@@ -278,7 +289,10 @@ class Round:
 
     def inputs(self, index: Index) -> tuple[np.ndarray, ...]:
         """Give those of each column, whether it is filled, those of each end, and of the pair."""
-        levels, measures = self.judging.compared.levels[index].T, self.judging.compared.columns[index]
+        levels, measures = (
+            self.judging.compared.levels[index].T,
+            self.judging.compared.columns[index],
+        )
         by_level = self.counts.by_level[np.arange(len(levels))[:, None], levels]
         columns = np.concatenate([_floats(measures.swapaxes(0, 1)), by_level], axis=2)
         is_filled = (levels > 0)[:, :, None].astype(np.float32)
@@ -289,7 +303,9 @@ class Round:
     def end_inputs(self, index: Index) -> np.ndarray:
         """How each pair stands among the rivals of its left record, and of its right one."""
         judging, compared, log_odds = self.judging, self.judging.compared, self.log_odds[index]
-        by_terms, by_view = (_log_odds_of(c[index]) for c in (compared.cosines, compared.view_cosines))
+        by_terms, by_view = (
+            _log_odds_of(c[index]) for c in (compared.cosines, compared.view_cosines)
+        )
         is_listed, ends = compared.is_candidate[index], []
         for side, rows in enumerate(compared.pairs[index].T):
             if side == 1 and judging.right_rows is not None:
@@ -333,12 +349,18 @@ class Round:
     def apply(self, network: Network, work: Work) -> np.ndarray:
         """Give the new log odds."""
         size = _CHUNK_CELLS // (3 + self.judging.compared.levels.shape[1])
-        parts = work.slices(lambda own: forward(network, *self.inputs(own)), len(self.log_odds), size)
+        parts = work.slices(
+            lambda own: forward(network, *self.inputs(own)), len(self.log_odds), size
+        )
         return np.concatenate(parts).clip(-SURE, SURE)
 
 
 def forward(
-    network: Network, columns: np.ndarray, is_filled: np.ndarray, ends: np.ndarray, whole: np.ndarray
+    network: Network,
+    columns: np.ndarray,
+    is_filled: np.ndarray,
+    ends: np.ndarray,
+    whole: np.ndarray,
 ) -> np.ndarray:
     """The same layers read every column, and both ends, so their number and order do not matter."""
 
@@ -351,7 +373,12 @@ def forward(
         return np.maximum(layer(f"{name}.2", np.maximum(layer(f"{name}.0", inputs), 0)), 0)
 
     columns, ends = two_layers("column", columns) * is_filled, two_layers("end", ends)
-    pooled = [columns.sum(axis=0), columns.max(axis=0, initial=0), ends.sum(axis=0), ends.max(axis=0)]
+    pooled = [
+        columns.sum(axis=0),
+        columns.max(axis=0, initial=0),
+        ends.sum(axis=0),
+        ends.max(axis=0),
+    ]
     return layer("out", two_layers("pair", np.hstack([*pooled, whole])))[:, 0]
 
 
@@ -372,7 +399,9 @@ def highest(owners: np.ndarray, log_odds: np.ndarray, n_owners: int) -> np.ndarr
     sizes = np.bincount(owners, minlength=n_owners)[:, None]
     ranks = np.arange(_N_RIVALS)
     best = ordered[np.where(ranks < sizes, sizes.cumsum(axis=0) - sizes + ranks, -1)]
-    return np.column_stack([best, np.bincount(owners, expit(log_odds), n_owners)]).astype(np.float32)
+    return np.column_stack([best, np.bincount(owners, expit(log_odds), n_owners)]).astype(
+        np.float32
+    )
 
 
 def leads(own: np.ndarray, best: np.ndarray, is_listed: np.ndarray) -> list[np.ndarray]:

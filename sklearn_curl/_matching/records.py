@@ -233,7 +233,9 @@ class Reader:
         if is_joined:
             counted = [Counted.of(table.in_one_column(), LATEST_READER, LATEST) for table in tables]
         n_records = sum(len(own.distinct) for own in counted)
-        reader = cls([left.names, right.names], fields, is_joined, *_frequencies(counted), n_records)
+        reader = cls(
+            [left.names, right.names], fields, is_joined, *_frequencies(counted), n_records
+        )
         records = [reader._weigh(own, side) for side, own in enumerate(counted)]
         reader.least_mass = min(map(_least_mass, records))
         return records[0], records[-1]

@@ -12,6 +12,7 @@ from .._preprocessing.cells import is_blank
 from .._preprocessing.columns import Column
 from .._preprocessing.markup import without_markup
 from .._preprocessing.tokens import as_text
+from .._utils.limits import check_limit
 
 TEXT = "text"  # the name of the one column that strings have
 
@@ -29,6 +30,7 @@ class RecordTable:
         """Numbers have one spelling, and a missing cell is empty."""
         if is_frame(X):
             names = frames.names_of(X)
+            check_limit("columns", len(names), name)
             columns = {
                 own: _strings(Column(X, place, own, reader))
                 for place, own in enumerate(names)

@@ -22,7 +22,23 @@ def _from_format_3(state: Record) -> Record:
     fitted = _with_hashed_levels(state["fitted"])
     if fitted is not None and "resolved_for" in fitted:
         fitted = fitted | {"reads_whole": False}
+    if fitted is not None and fitted.get("model", {}).get("type") == "matcher":
+        fitted = fitted | {"model": _matcher(fitted["model"])}
     return {**state, "fitted": fitted}
+
+
+def _matcher(old: Record) -> Record:
+    """A matcher of format 3 has other features and another classifier, and keeps its own code."""
+
+    def plain(record: Record) -> Record:
+        return {key: part for key, part in record.items() if key != "type"}
+
+    return old | {
+        "type": "matcher_3",
+        "reader": old["reader"] | {"type": "record_reader_3", "least_mass": old["least_mass"]},
+        "pair_models": {way: plain(model) for way, model in old["pair_models"].items()},
+        "rivals": old["rivals"] and plain(old["rivals"]),
+    }
 
 
 def _with_hashed_levels(record: Any) -> Any:

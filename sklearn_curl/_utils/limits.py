@@ -10,6 +10,7 @@ LIMITS = {
     "pixels in one row": (2**20, "Scale them down, or read pictures with Pretrained."),
     "pixels in one picture": (150_000_000, "Scale it down."),  # Pillow refuses 179 million
     "candidates for one record": (1000, "Ask for fewer."),
+    "links": (50_000_000, "Drop the copies, or pass one_to_one=True."),  # about 4 GB
 }
 
 

@@ -103,5 +103,5 @@ def test_records_that_have_no_candidates(records, ids):
 
 
 def test_ids_as_y_are_not_ignored_in_silence():
-    with pytest.warns(UserWarning, match="as groups="):
+    with pytest.raises(ValueError, match="as groups="):
         RecordMatcher().fit(["a", "b"], [0, 0])

@@ -77,9 +77,15 @@ def test_a_blank_id_is_missing(blank):
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ({"matches": [(0, 1), (2, 1)], "non_matches": [(2, 0)]}, r"0 and 2 are in non_matches.*\[0, 1, 2\]"),
+        (
+            {"matches": [(0, 1), (2, 1)], "non_matches": [(2, 0)]},
+            r"0 and 2 are in non_matches.*\[0, 1, 2\]",
+        ),
         ({"groups": [7, 7, None, None], "non_matches": [(0, 1)]}, "0 and 1 are in non_matches"),
-        ({"groups": [7, None, None, 8], "matches": [(0, 2), (2, 3)]}, r"0 and 3 have different groups.*\[0, 2, 3\]"),
+        (
+            {"groups": [7, None, None, 8], "matches": [(0, 2), (2, 3)]},
+            r"0 and 3 have different groups.*\[0, 2, 3\]",
+        ),
     ],
 )
 def test_labels_that_contradict_each_other_are_named(given, words):
@@ -89,7 +95,9 @@ def test_labels_that_contradict_each_other_are_named(given, words):
 
 def test_a_pair_that_is_marked_both_ways_is_unlabelled():
     with pytest.warns(UserWarning, match=r"\(230, 30\) is marked both"):
-        both = RecordMatcher().fit(OURS, candidates=THEIRS, matches=MATCHES[30:31], non_matches=MATCHES[30:31])
+        both = RecordMatcher().fit(
+            OURS, candidates=THEIRS, matches=MATCHES[30:31], non_matches=MATCHES[30:31]
+        )
     plain = RecordMatcher().fit(OURS, candidates=THEIRS)
     assert_allclose(both.link(OURS, THEIRS).probability, plain.link(OURS, THEIRS).probability)
 
@@ -114,7 +122,11 @@ def test_labelled_pairs_teach_what_the_prior_cannot_know():
 
 def test_matches_alone_give_no_precision():
     ours, theirs, pairs, is_match = editions()
-    report = RecordMatcher(random_state=0).fit(ours, candidates=theirs, matches=pairs[is_match][:60]).report_
+    report = (
+        RecordMatcher(random_state=0)
+        .fit(ours, candidates=theirs, matches=pairs[is_match][:60])
+        .report_
+    )
     assert [entry["name"] for entry in report] == ["TF-IDF", "matcher"]
     assert np.isnan(report[-1]["precision"])
     assert report[-1]["recall"] > 0.85

@@ -9,7 +9,16 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 
 from sklearn_curl import RecordMatcher
-from tests.matching.people import EVERYONE, born, clusters_of, f1, links_of, people, retyped, stacked
+from tests.matching.people import (
+    EVERYONE,
+    born,
+    clusters_of,
+    f1,
+    links_of,
+    people,
+    retyped,
+    stacked,
+)
 
 
 @pytest.mark.parametrize("n_duplicates", [0, 15, 100, 400])
@@ -24,7 +33,9 @@ def test_the_probabilities_sum_to_the_number_of_matches(n_duplicates):
     assert np.mean(totals) == pytest.approx(n_duplicates, rel=0.1, abs=4)
 
 
-@pytest.mark.parametrize("columns", [["first", "last", "city"], ["first", "last"], ["street", "phone"]])
+@pytest.mark.parametrize(
+    "columns", [["first", "last", "city"], ["first", "last"], ["street", "phone"]]
+)
 def test_a_table_of_different_people_stays_apart(columns):
     records = EVERYONE[columns].drop_duplicates()
     assert len(set(clusters_of(records))) > 0.98 * len(records)
@@ -56,7 +67,9 @@ def household(table, **more):
 @pytest.mark.parametrize("n_duplicates", [0, 100])
 def test_relatives_are_not_merged(n_duplicates):
     table = EVERYONE[:400].assign(born=born(400, 0))
-    ids = clusters_of(stacked(table, household(table[:100]), retyped(table[200:][:n_duplicates], 0)))
+    ids = clusters_of(
+        stacked(table, household(table[:100]), retyped(table[200:][:n_duplicates], 0))
+    )
     assert np.mean(ids[:100] == ids[400:500]) < 0.15
     assert np.sum(ids[200:][:n_duplicates] == ids[500:]) >= 0.9 * n_duplicates
 

@@ -63,7 +63,8 @@ def fit(name, X, pretrained=None):
         matcher = RecordMatcher(ContrastiveEmbedder(3, max_epochs=2, device="cpu"), random_state=0)
         with (
             patch.multiple("sklearn_curl._matching.fitting", _LEAST_FOR_EMBEDDER=1, _LEAST_GAIN=-9),
-            patch("sklearn_curl._matching.examples._LEAST_MATCHES", 5),
+            patch("sklearn_curl._matching.fitting.held_out_log_odds", lambda X, *_: (X[:, 0], 0.5)),
+            patch("sklearn_curl._matching.learning._N_TREES", 3),
         ):
             return matcher.fit(X[:36:2], candidates=X[1:36:2], matches=np.c_[:18, :18])
     if name == "matcher_of_one_table":
@@ -107,8 +108,7 @@ if __name__ == "__main__":
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(estimator, protocol=4))
         np.save(folder / f"{name}.npy", output(estimator, X))
     X = inputs()["matcher"]
-    with patch.multiple("sklearn_curl._matching.search", MOST_EXACT=0, _LEAST_FOUND=2):
-        index = pickle.loads((folder / "matcher.pickle").read_bytes()).index(X[1::2])
+    index = pickle.loads((folder / "matcher.pickle").read_bytes()).index(X[1::2])
     (folder / "index.pickle").write_bytes(pickle.dumps(index, protocol=4))
     for name, (encoder, batch) in encoders().items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(encoder.eval(), protocol=4))
