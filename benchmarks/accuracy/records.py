@@ -4,8 +4,6 @@ import importlib.util
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import f1_score, precision_recall_curve
 from sklearn.metrics.cluster import pair_confusion_matrix
@@ -13,6 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.common import Results, data_folder, parser
 from benchmarks.peers import splink_model
+from benchmarks.record_tasks import components
 from benchmarks.tasks import generated_text, subfolder
 from sklearn_curl import RecordMatcher
 
@@ -103,11 +102,6 @@ def linking(folder, task, known, seed, split):
 def pairwise_f1(ids, clusters):
     counts = pair_confusion_matrix(ids, clusters)
     return 200 * counts[1, 1] / (counts[1].sum() + counts[:, 1].sum())
-
-
-def components(pairs, n_records):
-    graph = sparse.coo_array((np.ones(len(pairs)), tuple(pairs.T)), (n_records, n_records))
-    return connected_components(graph, directed=False)[1]
 
 
 def duplicates(folder, task, known, seed, split):

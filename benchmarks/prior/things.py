@@ -6,11 +6,13 @@ some parts. A relative is another thing that differs in a few parts, and keeps t
 
 import math
 import random
+import re
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cache
 from itertools import accumulate
 
+AMOUNT = re.compile(r"\d+\.\d\d")
 LETTERS, DIGITS = "abcdefghijklmnopqrstuvwxyz", "0123456789"
 ONSETS = [
     "b",
@@ -152,6 +154,13 @@ def day():
     return draw
 
 
+def jargon(draw):
+    """Words with some measures and codes among them."""
+    others = pooled(random.choice([number(1, 2000), code()]), 20, 3000), number(1, 64)
+    share = random.uniform(0, 0.25)
+    return lambda: random.choice(others)() if chance(share) else draw()
+
+
 def amount():
     is_round = chance(0.5)
     return lambda: f"{round(between(3, 900), -1) + 9.99 if is_round else between(3, 900):.2f}"
@@ -186,6 +195,7 @@ class Kind:
     most_related: float = 0.7
     is_dirty: bool = False
     is_careful: bool = False
+    is_for_sale: bool = False
 
 
 def _place_parts():
@@ -206,7 +216,7 @@ def people():
         "middle": sometimes(
             several(given, 1, random.choice([1, 3])), 0, random.choice([0, 0.8, 1])
         ),
-        "last": word(150, 20_000, random.uniform(0.1, 0.9)),
+        "last": word(300, 30_000, random.uniform(0.1, 0.9)),
         "born": random.choice([day(), day(), day(), number(1, 80), year()]),
         "sex": word(2, 2),
         "trade": several(word(3, 400), 1, random.choice([1, 2])),
@@ -276,8 +286,8 @@ def products():
         "model": sometimes(code(), *random.choice([(0, 0.3), (0.7, 1)])),
         "version": sometimes(random.choice([grade(), year(), number(1, 64)]), 0.1, 0.8),
         "colour": sometimes(word(4, 30)),
-        "extra": several(word(10, 200), 0, 3),
-        "about": several(words, 3, round(between(6, 60))),
+        "extra": several(jargon(word(10, 200)), 0, 3),
+        "about": several(jargon(words), 3, round(between(6, 60))),
         "price": amount(),
     }
     title = "brand line sort version colour extra model"
@@ -296,11 +306,12 @@ def products():
         columns,
         relations,
         is_free_text=True,
-        dispensable="brand sort extra about colour",
+        dispensable="brand sort extra about colour" + random.choice(["", "", " model version"]),
         unique="model",
         stable="model version",
         serial="version",
         most_related=0.9,
+        is_for_sale=True,
     )
 
 
@@ -320,6 +331,7 @@ def works():
     }
     relations = [
         "title subtitle length",
+        "title subtitle length venue year",
         "title subtitle length others venue year",
         "subtitle venue year length",
         "author others venue year length",
@@ -382,4 +394,4 @@ def anything():
     return Kind(parts, names, relations, unique=names[0], stable=" ".join(names[::3]))
 
 
-KINDS = {people: 5, businesses: 3, products: 4, works: 2, titles: 5, anything: 2}  # and how often
+KINDS = {people: 5, businesses: 3, products: 5, works: 2, titles: 5, anything: 2}  # and how often

@@ -18,12 +18,13 @@ from sklearn_curl._data.rows import unit_length
 from sklearn_curl._matching import prior
 from sklearn_curl._matching.blocking import N_CANDIDATES, PRETRAINED, BlockingIndex
 from sklearn_curl._matching.comparison import Comparisons, Work
+from sklearn_curl._matching.network import SHIPPED
 from sklearn_curl._matching.records import Reader
 from sklearn_curl._matching.table import RecordTable
 from sklearn_curl._preprocessing.cells import LATEST_READER
 from sklearn_curl._preprocessing.sketch import sketch
 
-N_ROUNDS = 3
+N_ROUNDS, N_MEMBERS = 3, 3
 NO_COUNTS = prior.TableCounts.none(1)
 N_BY_LEVEL, N_BY_SIDE = NO_COUNTS.by_level.shape[-1], NO_COUNTS.by_side.shape[-1]
 N_OVERALL = 7
@@ -89,7 +90,7 @@ def add_view(left, right, job, rng):
 
 
 class Network(nn.Module):
-    """`prior.forward`, in torch."""
+    """One member of the package's network, in torch."""
 
     def __init__(self, n_column_inputs, n_end_inputs, n_pair_inputs):
         super().__init__()
@@ -167,14 +168,16 @@ def train(batches, n_epochs, rng, start=None):
 
 def train_rounds(examples, n_epochs):
     torch.manual_seed(0)
-    rng, networks = np.random.default_rng(0), []
+    rng, networks, members = np.random.default_rng(0), [], N_MEMBERS * [None]
     for example in examples:
         example.log_odds = example.judging.start()
     for number in range(N_ROUNDS):
         for example in examples if number else ():
             example.log_odds = example.round(number - 1).apply(networks[-1], Work())
         batches = batches_of([example.sample(number, rng) for example in examples], rng)
-        networks.append(train(batches, n_epochs, rng, networks[-1] if networks else None))
+        members = [train(batches, n_epochs, rng, start) for start in members]
+        networks.append({name: np.float16([own[name] for own in members]) for name in members[0]})
+        del batches
     return networks
 
 
@@ -194,12 +197,14 @@ def save(networks, path):
 
 def main(argv=None):
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--jobs", type=int, default=4000, help="how many to generate")
-    arguments.add_argument("--epochs", type=int, default=6)
-    arguments.add_argument("--output", type=Path, default=prior.SHIPPED)
+    arguments.add_argument("--jobs", type=int, default=4500, help="how many to generate")
+    arguments.add_argument("--epochs", type=int, default=5)
+    arguments.add_argument("--output", type=Path, default=SHIPPED)
+    arguments.add_argument("--processes", type=int, default=-1, help="that generate them")
     args = arguments.parse_args(argv)
-    torch.set_num_threads(1)
-    save(train_rounds(generated_examples(range(args.jobs), -1), args.epochs), args.output)
+    save(
+        train_rounds(generated_examples(range(args.jobs), args.processes), args.epochs), args.output
+    )
 
 
 if __name__ == "__main__":

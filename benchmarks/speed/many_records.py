@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from benchmarks.accuracy.records import components, pairwise_f1
+from benchmarks.accuracy.records import pairwise_f1
 from benchmarks.common import Results, data_folder, parser, peak_gigabytes, timed
 from benchmarks.peers import splink_model
+from benchmarks.record_tasks import components
 from benchmarks.tasks import generated_text, subfolder
 from sklearn_curl import ContrastiveEmbedder, RecordMatcher
-from sklearn_curl._matching import search
+from sklearn_curl._matching import blocking
 from sklearn_curl.metrics import nearest_matches
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
@@ -40,7 +41,7 @@ def clustering(folder, n_records, share_in_fit=1.0):
     clusters, seconds = timed(matcher.cluster, records)
     return {
         "fit": fit,
-        "seconds": seconds,
+        "seconds": fit + seconds,
         "F1": pairwise_f1(ids, clusters),
         "GB": peak_gigabytes(),
     }
@@ -56,14 +57,14 @@ def splink(folder, n_records):
 def approximation(folder, n_records):
     """The share of the true pairs that end in one cluster, by the rough and the exact search."""
     records, ids = grown(folder, n_records)
-    matcher, usual = RecordMatcher(n_jobs=-1, random_state=0).fit(records), search.MOST_EXACT
-    figures = {}
-    for name, search.MOST_EXACT in {"recall, index": 0, "recall, exact": n_records}.items():
+    figures, usual = {}, blocking.BUDGET
+    for name, blocking.BUDGET in {"recall, index": usual, "recall, exact": 2**40}.items():
+        matcher = RecordMatcher(n_jobs=-1, random_state=0).fit(records)
         sizes = pd.Series(ids).groupby([ids, matcher.cluster(records)]).size()
         figures[name] = (
             100 * sizes @ (sizes - 1) / np.sum(np.bincount(ids) * (np.bincount(ids) - 1))
         )
-    search.MOST_EXACT = usual
+    blocking.BUDGET = usual
     return figures
 
 

@@ -14,7 +14,15 @@ from . import prior
 from .blocking import NO_PAIRS, keys_of, nearest_vectors
 from .comparison import Comparisons, Work, in_order
 from .labels import components
-from .learning import LEARNED, Examples, Forest, held_out_log_odds, learned_measures, pair_features
+from .learning import (
+    LEARNED,
+    Examples,
+    Forest,
+    held_out_log_odds,
+    learned_measures,
+    missed_by_the_prior,
+    pair_features,
+)
 from .model import MatchingModel, judged, view_of
 from .records import Records
 from .report import Entry, empty_report, report_of
@@ -53,6 +61,7 @@ class Fitting:
         if len(matches) + len(non_matches) >= _LEAST_LABELS:
             report = self._learn(last, log_odds, halves)
         if LEARNED not in model.views:
+            log_odds = log_odds + model.shift
             if model.forest is not None:
                 features_of = partial(pair_features, last, log_odds, None)
                 log_odds = model.forest.correct(log_odds, features_of, work)
@@ -62,8 +71,12 @@ class Fitting:
     def _learn(self, last: prior.Round, log_odds: np.ndarray, halves: list["_Half"]) -> list[Entry]:
         """Give the model a forest, and an embedder, where held-out labels show that they help."""
         model, compared, work, seed = self.model, last.judging.compared, self.work, self.seed
-        verdicts = model.labels.verdicts(self.left, self.right, compared.pairs)
-        examples = Examples.of(last, model.networks[-1], log_odds, *verdicts, seed)
+        is_match, is_other = model.labels.verdicts(self.left, self.right, compared.pairs)
+        if not is_other.any():  # Else the labels show the share of matches directly.
+            found = compared.is_candidate
+            model.shift = missed_by_the_prior(log_odds[found], is_match[found])
+        log_odds, network = log_odds + model.shift, model.networks[-1]
+        examples = Examples.of(last, network, log_odds, is_match, is_other, model.shift, seed)
         pairs, are_found = (
             compared.pairs[examples.index],
             2 * [compared.is_candidate[examples.index]],

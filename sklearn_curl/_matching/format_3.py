@@ -18,8 +18,9 @@ from . import blocking
 from .blocking import PRETRAINED, NeighbourGraph, keys_of, paired, pairs_of, ranks_within
 from .comparison import Work
 from .model import Judged, Model
-from .records import Records, arranged, digests_of, row_maxima
+from .records import Records, arranged, row_maxima
 from .table import RecordTable
+from .terms import digests_of
 
 _SPARE_COLUMNS = 2**16
 
@@ -92,9 +93,11 @@ class ReaderOfFormat3:
             codes.append(self._placed(counts, column, idf * has_digit)[rows])
             digests = mixed(digests + digests_of(spellings)[rows])
         terms = sum(parts[1:], start=parts[0])
-        unions = (reduce(sparse.csr_array.maximum, own) for own in (words, codes))
+        all_words, all_codes = (reduce(sparse.csr_array.maximum, own) for own in (words, codes))
         fields, lengths = [columns[own[side]] for own in self.fields], np.sqrt(squared_norms(terms))
-        return Records(self, table, digests, unit_length(terms), *unions, fields, lengths)
+        return Records(
+            self, table, digests, unit_length(terms), all_words, all_codes, fields, lengths
+        )
 
     def _placed(self, counts: sparse.csr_array, column: np.ndarray, weights: np.ndarray) -> Any:
         values = weights[counts.indices].astype(np.float32)
@@ -195,7 +198,7 @@ class ModelOfFormat3(Model):
         features = _features(left, right, pairs, cosines)
         alone = probabilities = self._apply("alone", features)
         if "ranked" in self.pair_models and (left is not right or self.is_of_one_table):
-            owners = np.searchsorted(rows, ours)
+            owners = np.searchsorted(rows, pairs[:, 0])
             best = _best_two(owners[: len(found)], cosines[: len(found)], len(rows))
             forward = _margins(cosines, best[owners])
             probabilities = self._apply("ranked", features, forward)

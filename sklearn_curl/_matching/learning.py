@@ -10,6 +10,7 @@ from scipy.special import expit, logit, xlogy
 from . import prior
 from .blocking import keys_of, paired
 from .comparison import Work, in_order
+from .network import SURE, Network, forward
 
 LEARNED = "learned"  # the view of an embedder that was trained on the known matches
 
@@ -17,6 +18,7 @@ _N_TREES, _DEPTH = 60, 16
 _MOST_EXAMPLES = 10_000  # labelled pairs, and as many others
 _MOST_IMBALANCE = 4.0  # between the labelled shares of the matches and of the near misses
 _PRIOR_MATCHES = 30  # the unlabelled pairs' weight, in matches, beside labels of both kinds
+_LEAST_RECAPTURED, _MOST_SHIFT = 20, 1.5  # matches, and log odds
 _LEAST_GAIN = 1.0  # standard errors by which the forest must lower the held-out log loss
 
 
@@ -46,6 +48,25 @@ def learned_measures(judging: prior.Judging, near: np.ndarray) -> np.ndarray:
     return np.column_stack([cosines, *leads[:3]])
 
 
+def missed_by_the_prior(log_odds: np.ndarray, is_match: np.ndarray) -> float:
+    """How much too low the log odds are, going by the known matches alone.
+
+    This is capture and recapture. If a third of the sure pairs are known matches, then each known
+    match among the doubtful pairs stands for three. That fails if users sought out doubtful ones,
+    so the answer is cautious, and 0 where more of those are known than a random draw could give.
+    """
+    is_sure, is_doubtful = log_odds > 2, (log_odds > -3) & (log_odds < 1)
+    if is_match[is_sure].sum() < _LEAST_RECAPTURED:
+        return 0.0
+    n_known = is_match[is_doubtful].sum()
+    n_matches = (n_known - np.sqrt(n_known)) / is_match[is_sure].mean()
+    if n_matches > is_doubtful.sum():
+        return 0.0
+    shifts = np.linspace(0, _MOST_SHIFT, 16)
+    totals = [expit(log_odds[is_doubtful] + shift).sum() for shift in shifts]
+    return float(np.interp(n_matches, totals, shifts))
+
+
 @dataclass
 class Examples:
     """Pairs to learn from, by their ``index``. An unlabelled one has the prior's answer as target.
@@ -64,10 +85,11 @@ class Examples:
     def of(
         cls,
         last: prior.Round,
-        network: prior.Network,
+        network: Network,
         log_odds: np.ndarray,
         is_match: np.ndarray,
         is_other: np.ndarray,
+        shift: float,
         seed: int,
     ) -> Self:
         rng, is_labelled = np.random.default_rng(seed), is_match | is_other
@@ -91,10 +113,10 @@ class Examples:
             other_weights *= min(1, _PRIOR_MATCHES / (1 + probabilities[~is_labelled].sum()))
 
         # A known match tells against its rivals, and leaves fewer matches among the unlabelled.
-        told = np.where(is_labelled, prior.SURE * (2 * is_match - 1), last.log_odds)
+        told = np.where(is_labelled, SURE * (2 * is_match - 1), last.log_odds)
         again = last.judging.round(told.astype(np.float32), -1, last.counts)
-        guesses = prior.forward(network, *again.inputs(others))
-        guesses += np.log1p(-match_share) - np.log1p(-miss_share)
+        guesses = forward(network, *again.inputs(others))
+        guesses += shift + np.log1p(-match_share) - np.log1p(-miss_share)
         index, targets = np.r_[labelled, others], np.r_[is_match[labelled], expit(guesses)]
         return cls(index, targets, np.r_[weights, other_weights], is_labelled[index], are_balanced)
 

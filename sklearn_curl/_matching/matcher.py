@@ -32,6 +32,7 @@ from .labels import Labels, check_pairs
 from .learning import Forest
 from .links import links, pair_probabilities
 from .model import MatchingModel, Model
+from .network import load_networks
 from .records import Reader, Records
 from .report import Entry
 from .table import RecordTable, has_no_rows
@@ -48,7 +49,9 @@ _RULES = {
 
 _OF_ANY_MODEL = "reader", "ignored", "views", "n_candidates", "token"
 _OF_ANY_READER = "names", "fields", "keys", "n_records", "least_mass", "splitter", "cell_reader"
-add_record("matcher", MatchingModel, *_OF_ANY_MODEL, "labels", "networks", "estimates", "forest")
+add_record(
+    "matcher", MatchingModel, *_OF_ANY_MODEL, "labels", "networks", "estimates", "shift", "forest"
+)
 add_record("record_reader", Reader, *_OF_ANY_READER, "is_joined", "counts")
 add_record("labels", Labels, "keys", "things", "is_grouped", "matches", "non_matches")
 add_record(
@@ -63,8 +66,8 @@ class RecordMatcher(LastingEstimator):
     """Link the records of two tables, or find the duplicates in one.
 
     It searches each record's nearest candidates, and gives each pair a probability. There is no
-    blocking rule to write, and no comparison for a column. It learns from the known matches, and
-    from the surest pairs that it finds, so it needs none. Read more in :doc:`/guide/matching`.
+    blocking rule to write, and no comparison for a column. It needs no labels, and estimates how
+    many of the records have a match. Read more in :doc:`/guide/matching`.
 
     Parameters
     ----------
@@ -76,14 +79,15 @@ class RecordMatcher(LastingEstimator):
         The name or folder of a text model for :class:`Pretrained`, or any transformer of texts. It
         reads each record's cells, joined.
     n_candidates : int or "auto", default="auto"
-        How many of its nearest candidates a record is compared with. "auto" is 12.
+        How many of its nearest candidates a record is compared with, at least. "auto" is 10. One
+        with many near neighbours gets up to 100.
     n_jobs : int, default=None
-        How many chunks of records are searched at once, in threads or on the active joblib
-        backend. None is 1 outside a ``joblib.parallel_config``, and -1 is all cores.
+        How many chunks of records are worked on at once, in threads. Blocking uses the active
+        joblib backend. None is 1 outside a ``joblib.parallel_config``, and -1 is all cores.
     memory : str, path or joblib.Memory, default=None
         Caches the embedder's trainings. With it, ``random_state=None`` stands for 0.
     random_state : int, RandomState or None, default=None
-        Seeds the folds, the pair model, and an embedder that has no seed.
+        Seeds what learns from labels: the folds, the forest, and an embedder that has no seed.
     verbose : int, default=0
         Whether to show progress bars.
 
@@ -92,7 +96,9 @@ class RecordMatcher(LastingEstimator):
     report_ : list of dict
         Under the ``name`` "TF-IDF", for a threshold on its cosine, and last "matcher": the
         ``precision`` and ``recall`` on held-out known matches, and the ``candidate_recall``, the
-        share of them that the search finds. They are NaN with fewer than about ten known matches.
+        share of them that the search finds. They are NaN with fewer than ten known matches. The
+        precision is NaN too unless the labels cover nearly all links, or cover the near misses
+        about as well as the matches.
 
     Examples
     --------
@@ -147,11 +153,14 @@ class RecordMatcher(LastingEstimator):
         candidates : DataFrame, list of str or RecordIndex, default=None
             A second table, whose columns may differ. Without it, the pairs are within ``X``.
         matches : array-like of int, of shape (n_matches, 2), default=None
-            Row numbers in ``X`` and in ``candidates`` of some pairs that match.
+            Row numbers in ``X`` and in ``candidates`` of some pairs that match. They are linked,
+            or put into one cluster.
         non_matches : array-like of int, of shape (n_non_matches, 2), default=None
-            The same for some that do not. A pair that is in both is left out, with a warning.
+            The same for some that do not, which are kept apart. A pair that is in both counts as
+            unlabelled, with a warning.
         groups : array-like of shape (n_samples,), default=None
-            The known cluster ids within ``X``. A missing one is unknown.
+            The known cluster ids within ``X``. A missing or blank one is unknown. Records
+            with different ids are kept apart.
 
         Returns
         -------
@@ -185,7 +194,7 @@ class RecordMatcher(LastingEstimator):
             labels = Labels.of(left, right, matches, non_matches, groups)
             views, networks = (
                 self._views(ours, theirs, embedder.device, seed),
-                prior.load_networks(),
+                load_networks(),
             )
             model = MatchingModel(left.reader, ignored, views, n, "", networks, labels=labels)
             left, right = labels.attach(left, 0), labels.attach(right, 1)
@@ -236,7 +245,7 @@ class RecordMatcher(LastingEstimator):
             The records.
         known : array-like of int, of shape (n_samples,), default=None
             The ids of an earlier call, with None or NaN for new records. They are all kept, so two
-            known clusters never join.
+            known clusters never join, whatever ``fit`` was told.
         threshold : float, default=0.5
             The least mean probability of the pairs between two clusters that join.
 

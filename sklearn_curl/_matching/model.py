@@ -14,6 +14,7 @@ from .blocking import BlockingIndex, nearest_vectors
 from .comparison import Comparisons, Work
 from .labels import Labels
 from .learning import LEARNED, Forest, learned_measures, pair_features
+from .network import Network
 from .records import Records
 from .table import RecordTable
 
@@ -70,13 +71,15 @@ class Model(ABC):
 
 @dataclass
 class MatchingModel(Model):
-    """The prior's ``networks``, their ``estimates`` of the fit's tables, and any ``forest``.
+    """The prior's ``networks``, their ``estimates`` of the fit's tables, and what labels added:
+    a ``shift`` of the log odds, and a ``forest``.
 
     ``of_the_fit`` is not saved. It spares judging the same tables again right after the fit.
     """
 
-    networks: list[prior.Network]
+    networks: list[Network]
     estimates: prior.Estimates = None  # type: ignore[assignment]
+    shift: float = 0.0
     forest: Forest | None = None
     of_the_fit: Judged | None = None
 
@@ -105,6 +108,7 @@ class MatchingModel(Model):
             last, log_odds = prior.look_up(
                 left, right, compared, self.networks, work, self.estimates
             )
+        log_odds += self.shift
         if self.forest is not None:
             learned = learned_measures(last.judging, near) if LEARNED in self.views else None
             log_odds = self.forest.correct(

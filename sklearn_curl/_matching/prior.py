@@ -5,14 +5,12 @@ starts from the pairs' log odds so far, and counts what they say of the table: t
 that have a match, and how often matches and other pairs agree in each column. A small network then
 gives each pair new log odds, from its comparison, those counts, and its records' rivals.
 
-The networks were trained beforehand, on tables with any share of duplicates, by
-``python -m benchmarks.prior.train``. Saved models rely on their inputs and on the order of those.
+Saved models rely on the networks' inputs, and on the order of those.
 """
 
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -23,27 +21,14 @@ from .._preprocessing.text import find_keys
 from .._utils.progress import progress
 from .blocking import PRETRAINED, paired
 from .comparison import DISAGREES, N_LEVELS, Comparisons, Work
+from .network import SURE, Network, forward
 from .records import Records
 
-Network = dict[str, np.ndarray]
 Index = np.ndarray | slice  # of pairs
 
-SURE = 12.0  # the largest log odds
 _N_RIVALS = 6
 _CUTS = np.array([-3, -1, 1, 3, 5])  # log odds at which the records with a match are counted
 _CHUNK_CELLS = 2**14  # so that the layers stay in the processor's cache
-
-
-SHIPPED = Path(__file__).with_name("prior.npz")
-
-
-def load_networks() -> list[Network]:
-    networks: dict[str, Network] = {}
-    with np.load(SHIPPED) as arrays:
-        for key, array in arrays.items():
-            number, name = key.split("/")
-            networks.setdefault(number, {})[name] = array
-    return list(networks.values())
 
 
 @dataclass
@@ -352,34 +337,7 @@ class Round:
         parts = work.slices(
             lambda own: forward(network, *self.inputs(own)), len(self.log_odds), size
         )
-        return np.concatenate(parts).clip(-SURE, SURE)
-
-
-def forward(
-    network: Network,
-    columns: np.ndarray,
-    is_filled: np.ndarray,
-    ends: np.ndarray,
-    whole: np.ndarray,
-) -> np.ndarray:
-    """The same layers read every column, and both ends, so their number and order do not matter."""
-
-    def layer(name: str, inputs: np.ndarray) -> np.ndarray:
-        outputs = inputs.reshape(-1, inputs.shape[-1]) @ network[f"{name}.weight"].T
-        outputs += network[f"{name}.bias"]
-        return outputs.reshape(*inputs.shape[:-1], outputs.shape[-1])
-
-    def two_layers(name: str, inputs: np.ndarray) -> np.ndarray:
-        return np.maximum(layer(f"{name}.2", np.maximum(layer(f"{name}.0", inputs), 0)), 0)
-
-    columns, ends = two_layers("column", columns) * is_filled, two_layers("end", ends)
-    pooled = [
-        columns.sum(axis=0),
-        columns.max(axis=0, initial=0),
-        ends.sum(axis=0),
-        ends.max(axis=0),
-    ]
-    return layer("out", two_layers("pair", np.hstack([*pooled, whole])))[:, 0]
+        return np.concatenate(parts)
 
 
 def _floats(measures: np.ndarray) -> np.ndarray:

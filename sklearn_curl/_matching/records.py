@@ -1,115 +1,26 @@
 """Records as weighted words and runs of characters. Saved models rely on these rules."""
 
-import hashlib
-import math
-import re
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 
 from .._data.graph import offsets_of
 from .._data.rows import Matrix, as_objects, scaled_rows, squared_norms, unit_length
-from .._preprocessing.cells import CELL_READERS, LATEST_READER, CellReader, read_number
-from .._preprocessing.sketch import mixed
+from .._preprocessing.cells import LATEST_READER
 from .._preprocessing.splitting import LATEST
-from .._preprocessing.text import Terms, find_keys, idf_of
-from .._preprocessing.tokens import Tokens, tokenize
+from .._preprocessing.text import find_keys, idf_of
 from .table import RecordTable
+from .terms import DIGIT, Counted, align
 
 WORD_KINDS = PLAIN, SHORT, NUMBER, CODE = range(4)  # "road", "iv", "1984" and "kx350"
-MOST_FIELDS = 32  # columns that are compared one by one. All count in the whole record.
 
 _SPARE_COLUMNS = 2**12  # for the terms that neither the fit nor the searched table has
 _LONGEST_CELL = 60.0  # the length of a cell's vector, so that a description does not drown a name
 _MOST_SPELLED = 24  # words of a cell that are compared letter by letter, at a quadratic cost
 _LONGEST_SPELLING = 400  # characters, which only cuts a hash or a file
-_LEAST_LIKENESS = 0.15  # the cosine of two columns that hold the same thing
-_SAME_NAME = 0.5  # what that adds. Columns whose names were swapped still find each other.
-_DIGIT = re.compile(r"\d")
-
-
-class Value(NamedTuple):
-    """A cell in one spelling. A date that can be read two ways has the ``other`` one too."""
-
-    text: str
-    number: float = math.nan
-    date: str = ""
-    other: str = ""
-
-    @classmethod
-    def of(cls, cell: str, reader: CellReader) -> Self:
-        if len(cell) > reader.dates.longest or not _DIGIT.search(cell):
-            return cls(cell)
-        moments = [_moment(own) for own in reader.read("date", cell)[:2] if own is not None]
-        if moments:
-            # Its words are the same whether the day or the month came first.
-            year, month, day, time = re.split(r"(?<=^....)|(?<=^......)|(?<=^.{8})", moments[0])
-            text = year + min(month, day) + max(month, day) + time
-            return cls(text, math.nan, moments[0], moments[-1])
-        numbers = [own for own in read_number(cell)[:2] if own is not None]
-        is_amount = bool(numbers) and abs(numbers[0]) < 1e9  # a float would round a long id
-        return cls(reader.as_code(numbers[0] if is_amount else cell), *numbers[:1])
-
-
-def _moment(seconds: float) -> str:
-    moment = datetime(1970, 1, 1) + timedelta(seconds=seconds)
-    return f"{moment.year:04}{moment:%m%d %H%M%S}".removesuffix(" 000000")
-
-
-@dataclass
-class Counted:
-    """The terms of a table's distinct cells, before they have weights.
-
-    The cells of all columns are numbered through, and ``codes`` has those of each record.
-    """
-
-    table: RecordTable
-    codes: np.ndarray
-    values: list[Value]
-    tokens: Tokens
-    terms: Terms
-    has_term: sparse.csr_array
-    spellings: np.ndarray
-    cell_keys: np.ndarray
-
-    @classmethod
-    def of(cls, table: RecordTable, cell_reader: int, splitter: int) -> Self:
-        reader = CELL_READERS[cell_reader]
-        values = [Value.of(cell, reader) for cells in table.cells for cell in cells]
-        tokens = tokenize(as_objects([value.text for value in values] or [""]), splitter)
-        terms = Terms.of(tokens, True, splitter)
-        words, bounds = as_objects(tokens.words)[tokens.ids].tolist(), tokens.indptr.tolist()
-        spellings = [
-            value.date or " ".join(words[start:end])
-            for value, (start, end) in zip(values, pairwise(bounds), strict=False)
-        ]
-        codes = table.codes + offsets_of(np.array(list(map(len, table.cells))))[:-1]
-        keys = (digests_of(spellings) >> np.uint64(2)).astype(np.int64) + 2**33  # above the terms'
-        has_term = terms.counts().sign()
-        return cls(table, codes, values, tokens, terms, has_term, as_objects(spellings), keys)
-
-    def digests(self, columns: list[int]) -> np.ndarray:
-        digests = np.zeros(len(self.table), np.uint64)
-        for column in columns:
-            digests = mixed(digests + self.cell_keys[self.codes[:, column]].astype(np.uint64))
-        return digests
-
-    @cached_property
-    def distinct(self) -> np.ndarray:
-        """The first of each set of copies. Only they count, so copies do not make a name common."""
-        return np.unique(self.digests(list(range(self.codes.shape[1]))), return_index=True)[1]
-
-    def frequencies(self) -> tuple[np.ndarray, np.ndarray]:
-        """The keys of all terms and whole cells, and how many records have each."""
-        uses = np.bincount(self.codes[self.distinct].ravel(), minlength=len(self.values))
-        keys = np.concatenate([self.terms.keys, self.cell_keys])
-        return keys, np.concatenate([self.has_term.T @ uses.astype(np.float32), uses])
 
 
 @dataclass
@@ -229,7 +140,7 @@ class Reader:
         counted = [Counted.of(table, LATEST_READER, LATEST) for table in tables]
         if not any(own.tokens.words for own in counted):
             raise ValueError("The records hold no words: all cells are empty or punctuation.")
-        fields, is_joined = _align(counted[0], counted[-1])
+        fields, is_joined = align(counted[0], counted[-1])
         if is_joined:
             counted = [Counted.of(table.in_one_column(), LATEST_READER, LATEST) for table in tables]
         n_records = sum(len(own.distinct) for own in counted)
@@ -335,12 +246,6 @@ def arranged(
     return table.in_order(names[sides[0]]), sides[0]
 
 
-def digests_of(texts: Any) -> np.ndarray:
-    encoded = (text.encode(errors="surrogatepass") for text in texts)
-    digests = (hashlib.blake2b(text, digest_size=8).digest() for text in encoded)
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
 def row_maxima(matrix: sparse.csr_array) -> np.ndarray:
     """The largest entry of each row, or 0."""
     maxima, is_filled = np.zeros(matrix.shape[0], np.float32), np.diff(matrix.indptr) > 0
@@ -349,7 +254,7 @@ def row_maxima(matrix: sparse.csr_array) -> np.ndarray:
 
 
 def _kind_of_word(word: str) -> int:
-    if _DIGIT.search(word):
+    if DIGIT.search(word):
         return NUMBER if word.replace(".", "").lstrip("+-").isdigit() else CODE
     return SHORT if len(word) <= 2 and word.isascii() else PLAIN
 
@@ -382,31 +287,3 @@ def _least_mass(records: Records) -> float:
     """A third of a usual record's words, and at most one and a half that no other record has."""
     masses = records.words.sum(axis=1)[records.distinct]
     return float(min(0.35 * np.quantile(masses, 0.75), 1.5))
-
-
-def _align(left: Counted, right: Counted) -> tuple[list[list[int]], bool]:
-    """Pair up the positions of columns, by their content and their names.
-
-    Say too whether one table's only column is most like all of the other's together.
-    """
-    if left is right:
-        variety = np.array([len(cells) for cells in left.table.cells])
-        kept = np.sort(np.argsort(-variety, kind="stable")[:MOST_FIELDS])
-        return np.column_stack([kept, kept]).tolist(), False
-    keys, profiles = np.union1d(left.terms.keys, right.terms.keys), []
-    for own in (left, right):
-        sizes = np.array(list(map(len, own.table.cells)))
-        cells = np.arange(sizes.sum())
-        in_column = sparse.csr_array((np.ones(len(cells)), cells, offsets_of(sizes)))
-        counts = (in_column @ own.has_term).sqrt()
-        entries = counts.data, np.searchsorted(keys, own.terms.keys)[counts.indices], counts.indptr
-        profiles.append(unit_length(sparse.csr_array(entries, (len(sizes), len(keys)))))
-    likeness = (profiles[0] @ profiles[1].T).toarray()
-    have_same_name = [[a == b for b in right.table.names] for a in left.table.names]
-    likeness += _SAME_NAME * np.array(have_same_name)
-    if min(likeness.shape) == 1 < max(likeness.shape):
-        ours, theirs = (unit_length(own.sum(axis=0)[None])[0] for own in profiles)
-        if ours @ theirs > likeness.max():
-            return [[0, 0]], True
-    pairs = np.column_stack(linear_sum_assignment(likeness, maximize=True))
-    return pairs[likeness[*pairs.T] >= _LEAST_LIKENESS][:MOST_FIELDS].tolist(), False
