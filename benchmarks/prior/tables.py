@@ -213,16 +213,16 @@ def plan_dirty_links(kind, n_records):
 def plan_a_register(kind, n_records):
     """Carefully kept, with slips of typing at most, and full of relatives."""
     kind.is_careful, plan = True, plan_any(kind, n_records)
-    if chance(0.3):
+    if chance(0.45):
         plan = Plan(entries_of_two_tables(n_records), 0, False, BOTH if chance(0.3) else 0)
     return replace(plan, noise=between(0.1, 0.8), n_activities=int(chance(0.1)))
 
 
 PLANS = {
-    plan_any: 72,
+    plan_any: 71,
     plan_an_archive: 6,
-    plan_dirty_links: 6,
-    plan_a_register: 16,
+    plan_dirty_links: 5,
+    plan_a_register: 18,
 }  # and how often
 
 

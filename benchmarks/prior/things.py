@@ -283,7 +283,7 @@ def products():
         "brand": several(word(5, 400), 1, random.choice([1, 2])),
         "line": several(words, 1, random.randint(2, 5)),
         "sort": pooled(several(word(30, 400), 1, 3), 5, 200),
-        "model": sometimes(code(), *random.choice([(0, 0.3), (0.7, 1)])),
+        "model": sometimes(code(), *random.choice([(0, 0.3), (0.7, 1), (0.9, 1)])),
         "version": sometimes(random.choice([grade(), year(), number(1, 64)]), 0.1, 0.8),
         "colour": sometimes(word(4, 30)),
         "extra": several(jargon(word(10, 200)), 0, 3),
@@ -306,7 +306,8 @@ def products():
         columns,
         relations,
         is_free_text=True,
-        dispensable="brand sort extra about colour" + random.choice(["", "", " model version"]),
+        dispensable="brand sort extra about colour"
+        + random.choice(["", "", "", " version", " model version"]),
         unique="model",
         stable="model version",
         serial="version",

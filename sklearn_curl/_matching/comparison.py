@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from .._utils.progress import progress
 from .blocking import NO_PAIRS, PRETRAINED, find_candidates, keys_of, paired, pairs_of
-from .records import WORD_KINDS, Cells, Records, row_maxima
+from .records import CODE, WORD_KINDS, Cells, Records
 
 # The levels of agreement in a column, as in the model of Fellegi and Sunter: 0 where a cell is
 # missing, then up by these similarities, and last for equal cells.
@@ -128,7 +128,7 @@ def compare(left: Records, right: Records, pairs: np.ndarray) -> tuple[np.ndarra
     lengths = left.cells.lengths[left.fields[ours]], right.cells.lengths[right.fields[theirs]]
     n_fields = max(1, left.fields.shape[1])
     whole = [
-        *_compare_words(left.words[ours], right.words[theirs]),
+        *_compare_words(left.words[ours], right.words[theirs], right.reader.most_idf),
         paired(left.codes, right.codes, pairs),
         np.count_nonzero(np.minimum(*lengths), axis=1) / n_fields,
         *_low_and_high(*(np.count_nonzero(own, axis=1) / n_fields for own in lengths)),
@@ -173,7 +173,7 @@ def _compare_cells(
         *(np.log(own) / np.log(1 + reader.n_records) for own in counts),
         np.isfinite(gaps),
         np.sqrt(np.nan_to_num(gaps)),
-        *_compare_words(left.words[ours], right.words[theirs]),
+        *_compare_words(left.words[ours], right.words[theirs], reader.most_idf),
     ]
     all_measures = np.zeros((len(is_filled), len(measures)), np.uint8)
     all_measures[is_filled] = _as_bytes(measures)
@@ -182,24 +182,37 @@ def _compare_cells(
     return all_measures, levels
 
 
-def _compare_words(ours: sparse.csr_array, theirs: sparse.csr_array) -> list[np.ndarray]:
+def _compare_words(
+    ours: sparse.csr_array, theirs: sparse.csr_array, most_idf: float
+) -> list[np.ndarray]:
     """Measure the words that two texts share, and those that each has alone."""
     shared = ours.minimum(theirs)
-    both, one, other = map(_summary, (shared, ours - shared, theirs - shared))
+    both, one, other = (_summary(own, most_idf) for own in (shared, ours - shared, theirs - shared))
     least, most = _low_and_high(one, other)
     measures = [both[0] / (both[0] + alone[0] + 1e-6) for alone in (least, most)]
-    for mass, rarest, *counts in (both, least, most):
-        measures += [_scaled(2 * mass, 60), rarest, *(_scaled(own, 15) for own in counts)]
+    for mass, rarest, n_unique, most_unique, most_unique_code, *counts in (both, least, most):
+        measures += [_scaled(2 * mass, 60), rarest, _scaled(n_unique, 8)]
+        measures += [most_unique, most_unique_code, *(_scaled(own, 15) for own in counts)]
     return measures
 
 
-def _summary(words: sparse.csr_array) -> np.ndarray:
-    """For each row the summed rarity of its words, the highest, and how many are of each kind."""
+def _summary(words: sparse.csr_array, most_idf: float) -> np.ndarray:
+    """Sum up each row's words: how rare they are, how unique, and how many are of each kind.
+
+    Rarity is a logarithm. Uniqueness is 1 for a word of one or two records and then falls fast,
+    since a word that a third record has too may be that of a family.
+    """
     n_rows, n_kinds = words.shape[0], len(WORD_KINDS)
-    rows = np.repeat(np.arange(n_rows), np.diff(words.indptr))
-    counts = np.bincount(rows * n_kinds + words.indices % n_kinds, minlength=n_rows * n_kinds)
-    parts = np.bincount(rows, words.data, n_rows), row_maxima(words), counts.reshape(-1, n_kinds).T
-    return np.vstack(parts, dtype=np.float32)
+    rows, kinds = np.repeat(np.arange(n_rows), np.diff(words.indptr)), words.indices % n_kinds
+    uniqueness = (1.5 * np.exp((words.data - 1) * np.float32(most_idf))).clip(max=1)
+    highest = np.zeros((3, n_rows), np.float32)
+    for own, values in zip(
+        highest, (words.data, uniqueness, uniqueness * (kinds == CODE)), strict=True
+    ):
+        np.maximum.at(own, rows, values)
+    counts = np.bincount(rows * n_kinds + kinds, minlength=n_rows * n_kinds).reshape(-1, n_kinds)
+    mass, n_unique = (np.bincount(rows, own, n_rows) for own in (words.data, uniqueness**3))
+    return np.vstack([mass, highest[0], n_unique, highest[1:], counts.T], dtype=np.float32)
 
 
 def _low_and_high(one: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
