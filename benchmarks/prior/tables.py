@@ -48,6 +48,14 @@ def varied(value, draw):
     return draw() or draw() or draw()
 
 
+def relative_of(thing, kind, relations):
+    relative = dict(thing)
+    for name in random.choice(relations).split():
+        if name in thing and (thing[name] or chance(0.15)):
+            relative[name] = varied(thing[name], kind.parts[name])
+    return relative
+
+
 class Population:
     """Things fall into types, such as a district or a range of goods, so their parts correlate."""
 
@@ -89,10 +97,7 @@ def make_things(kind, columns, n_things):
     things, seen, family = [], set(), []
     for _ in range(3 * n_things):
         if family and len(family) < family_size and chance(share_related):
-            thing = dict(random.choice(family))
-            for name in random.choice(relations).split():
-                if name in thing and (thing[name] or chance(0.15)):
-                    thing[name] = varied(thing[name], kind.parts[name])
+            thing = relative_of(random.choice(family), kind, relations)
         else:
             thing, family = population.draw(), []
         if (key := tuple(thing.values())) not in seen or (len(columns) > 1 and not family):
@@ -249,15 +254,19 @@ def enter_all(things, plan, sources):
     return cells, ids, sides
 
 
+def some_columns(kind):
+    share_shown = random.choice([random.random(), random.uniform(0.5, 1)])
+    others = [own for own in kind.columns[kind.n_needed :] if chance(share_shown)]
+    return [own.split() for own in dict.fromkeys(kind.columns[: kind.n_needed] + others)]
+
+
 def make_job(seed):
     random.seed(seed)
     kind = random.choices(list(KINDS), list(KINDS.values()))[0]()
     make_plan = random.choices(list(PLANS), list(PLANS.values()))[0]
     if make_plan is not plan_any:
         kind = random.choice([people, people, people, businesses, works])()
-    share_shown = random.choice([random.random(), random.uniform(0.5, 1)])
-    others = [own for own in kind.columns[kind.n_needed :] if chance(share_shown)]
-    columns = [own.split() for own in dict.fromkeys(kind.columns[: kind.n_needed] + others)]
+    columns = some_columns(kind)
     sizes = random.choices([(3, 100), (100, 1200), (1200, 6000)], [15, 82, 3])[0]
     plan = make_plan(kind, round(between(*sizes)))
 
@@ -273,5 +282,34 @@ def make_job(seed):
         table = table.agg(" ".join, axis=1).to_frame("text")
     if chance(0.12 if table.shape[1] == 1 else 0.03):  # boilerplate in every record
         table.iloc[:, 0] = several(word(50, 60), 3, 40)() + " " + table.iloc[:, 0]
+    return job_of(table, ids, sides)
+
+
+def make_job_with_relatives_across(seed):
+    """Two careful tables, where many a record has a relative in the other and no match.
+
+    That is the hardest test of a link, and chance alone seldom brings it about.
+    """
+    random.seed(f"relatives {seed}")
+    kind = random.choice([people, people, people, businesses, works])()
+    kind.is_careful, columns = True, some_columns(kind)
+    entries = entries_of_two_tables(round(between(100, 700)))
+    population = Population(kind, sorted({name for column in columns for name in column}))
+    things = [population.draw() for _ in entries]
+    relations, share = (
+        [random.choice(kind.relations[:3] + kind.relations)],
+        random.uniform(0.1, 0.6),
+    )
+    for thing, (left, right) in list(zip(things, entries, strict=True)):
+        relative = relative_of(thing, kind, relations)
+        if not (left and right) and relative != thing and chance(share):
+            things.append(relative)
+            entries.append((int(not left), int(not right)))
+    plan = Plan(entries, between(0.1, 0.9), False, random.choice([None, 0, 0, 1]))
+    cells, ids, sides = enter_all(things, plan, 2 * [Source(kind, columns, plan.noise)])
+    return job_of(pd.DataFrame(cells, dtype=object).add_prefix("c"), ids, sides)
+
+
+def job_of(table, ids, sides):
     tables = [table.assign(cluster=ids)[np.equal(sides, side)] for side in sorted(set(sides))]
     return Job.of("generated", *tables)

@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from scipy.special import expit
 from torch import nn
 
-from benchmarks.prior.tables import make_job
+from benchmarks.prior.tables import make_job, make_job_with_relatives_across
 from sklearn_curl._data.rows import unit_length
 from sklearn_curl._matching import prior
 from sklearn_curl._matching.blocking import N_CANDIDATES, PRETRAINED, BlockingIndex
@@ -181,12 +181,14 @@ def train_rounds(examples, n_epochs):
     return networks
 
 
-def generated_example(seed):
-    return Example.of(make_job(seed), seed)
+def generated_example(seed, make=make_job):
+    return Example.of(make(seed), seed)
 
 
-def generated_examples(seeds, n_jobs):
-    examples = Parallel(n_jobs)(map(delayed(generated_example), seeds))
+def generated_examples(n_jobs, n_processes):
+    tasks = [(seed, make_job) for seed in range(n_jobs)]
+    tasks += [(seed, make_job_with_relatives_across) for seed in range(n_jobs // 12)]
+    examples = Parallel(n_processes)(delayed(generated_example)(*task) for task in tasks)
     return [example for example in examples if len(example.is_match)]
 
 
@@ -202,9 +204,7 @@ def main(argv=None):
     arguments.add_argument("--output", type=Path, default=SHIPPED)
     arguments.add_argument("--processes", type=int, default=-1, help="that generate them")
     args = arguments.parse_args(argv)
-    save(
-        train_rounds(generated_examples(range(args.jobs), args.processes), args.epochs), args.output
-    )
+    save(train_rounds(generated_examples(args.jobs, args.processes), args.epochs), args.output)
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ class Fitting:
             found = compared.is_candidate
             model.shift = missed_by_the_prior(log_odds[found], is_match[found])
         log_odds, network = log_odds + model.shift, model.networks[-1]
-        examples = Examples.of(last, network, log_odds, is_match, is_other, model.shift, seed)
+        examples = Examples.of(last, network, log_odds, is_match, is_other, seed)
         pairs, are_found = (
             compared.pairs[examples.index],
             2 * [compared.is_candidate[examples.index]],

@@ -89,7 +89,6 @@ class Examples:
         log_odds: np.ndarray,
         is_match: np.ndarray,
         is_other: np.ndarray,
-        shift: float,
         seed: int,
     ) -> Self:
         rng, is_labelled = np.random.default_rng(seed), is_match | is_other
@@ -115,8 +114,9 @@ class Examples:
         # A known match tells against its rivals, and leaves fewer matches among the unlabelled.
         told = np.where(is_labelled, SURE * (2 * is_match - 1), last.log_odds)
         again = last.judging.round(told.astype(np.float32), -1, last.counts)
-        guesses = forward(network, *again.inputs(others))
-        guesses += shift + np.log1p(-match_share) - np.log1p(-miss_share)
+        changed, unchanged = (forward(network, *own.inputs(others)) for own in (again, last))
+        guesses = log_odds[others] + changed - unchanged
+        guesses += np.log1p(-match_share) - np.log1p(-miss_share)
         index, targets = np.r_[labelled, others], np.r_[is_match[labelled], expit(guesses)]
         return cls(index, targets, np.r_[weights, other_weights], is_labelled[index], are_balanced)
 

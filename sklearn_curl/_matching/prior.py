@@ -28,6 +28,9 @@ Index = np.ndarray | slice  # of pairs
 
 _N_RIVALS = 6
 _CUTS = np.array([-3, -1, 1, 3, 5])  # log odds at which the records with a match are counted
+# Where matches are rare, the last round alone lost 9 points of F1, and the first alone made twice
+# as many false pairs where there are none.
+_MOST_FIRST_WEIGHT, _FEW_MATCHES = 0.75, 30
 _CHUNK_CELLS = 2**14  # so that the layers stay in the processor's cache
 
 
@@ -116,12 +119,12 @@ def estimate(
     judging = Judging(left, right, compared, np.ones(len(compared), bool))
     if earlier is not None and (earlier.rivals is not None or earlier.are_of(left, right)):
         earlier = None
-    log_odds, counts, rivals = judging.start(), [], []
+    answers, counts, rivals = [judging.start()], [], []
     for number, network in enumerate(progress(networks, work.verbose, "classifying")):
-        last = judging.round(log_odds, number)
+        last = judging.round(answers[-1], number)
         if earlier is not None:
             last.counts += earlier.counts(number)
-        log_odds = last.apply(network, work)
+        answers.append(last.apply(network, work))
         counts.append(last.counts)
         rivals.append(last.rivals[1])
     agreement, partners = (
@@ -134,7 +137,7 @@ def estimate(
         found.left, (found.right, first) = np.unique(left.digests), np.unique(right.digests, True)
         rivals += [judging.rivals_by_view[1]] if PRETRAINED in left.views else []
         found.rivals = np.array(rivals)[:, first]
-    return last, log_odds, found
+    return last, _final(answers, last.counts), found
 
 
 def look_up(
@@ -158,12 +161,22 @@ def look_up(
         judging.right_rows = find_keys(right.digests[theirs], fitted.right)
         were_in_fit = find_keys(left.digests[ours], fitted.left) >= 0
         judging.are_rivals_known = were_in_fit & (judging.right_rows >= 0)
-    log_odds, no_counts = judging.start(), TableCounts.none(compared.levels.shape[1])
+    answers, no_counts = [judging.start()], TableCounts.none(compared.levels.shape[1])
     for number, network in enumerate(networks):
         counts = no_counts if fitted.rivals is None else fitted.counts(number)
-        last = judging.round(log_odds, number, counts)
-        log_odds = last.apply(network, work)
-    return last, log_odds
+        last = judging.round(answers[-1], number, counts)
+        answers.append(last.apply(network, work))
+    return last, _final(answers, last.counts)
+
+
+def _final(answers: list[np.ndarray], counts: TableCounts) -> np.ndarray:
+    """Trust the later rounds as far as the table has sure matches to learn from.
+
+    With few, they take the habits of a handful of pairs for those of all matches.
+    """
+    n_sure = float(counts.agreement[1, -1].sum())
+    first_weight = _MOST_FIRST_WEIGHT * _FEW_MATCHES / (_FEW_MATCHES + n_sure)
+    return first_weight * answers[1] + (1 - first_weight) * answers[-1]
 
 
 def _digest(left: Records, right: Records) -> str:
