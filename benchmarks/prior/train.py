@@ -187,7 +187,7 @@ def generated_example(seed, make=make_job):
 
 def generated_examples(n_jobs, n_processes):
     tasks = [(seed, make_job) for seed in range(n_jobs)]
-    tasks += [(seed, make_job_with_relatives_across) for seed in range(n_jobs // 12)]
+    tasks += [(seed, make_job_with_relatives_across) for seed in range(n_jobs // 36)]
     examples = Parallel(n_processes)(delayed(generated_example)(*task) for task in tasks)
     return [example for example in examples if len(example.is_match)]
 

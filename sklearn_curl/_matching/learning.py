@@ -144,9 +144,10 @@ class Forest:
     def fit(cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray, work: Work, seed: int) -> Self:
         from sklearn.ensemble import ExtraTreesRegressor
 
-        model = ExtraTreesRegressor(
-            _N_TREES, max_depth=_DEPTH, min_samples_leaf=3, max_features=0.3
-        )
+        # A leaf needs the weight of two labels, or it would repeat the prior's answer for a pair.
+        least = min(0.5, 2 / weights.sum())
+        model = ExtraTreesRegressor(_N_TREES, max_depth=_DEPTH, max_features=0.3)
+        model.set_params(min_weight_fraction_leaf=least)
         model.set_params(n_jobs=work.n_jobs, random_state=seed).fit(X, y, weights)
         trees = [own.tree_ for own in model.estimators_]
         roots, children = np.cumsum([0] + [tree.node_count for tree in trees[:-1]]), []

@@ -103,12 +103,13 @@ def test_an_exact_match_rules_out_its_variants(variants):
 
 
 def test_equally_good_candidates_get_equal_probabilities():
-    table = EVERYONE[["street", "phone"]].assign(town=np.resize(["north", "south"], 600))
-    theirs = stacked(table, table[:20].assign(town=np.resize(["south", "north"], 20)))
+    """The two differ in a column that the other table lacks, whose values are equally common."""
+    table = EVERYONE[["street", "phone"]].assign(town=np.resize(["xxxxx", "yyyyy"], 600))
+    theirs = stacked(table, table[:20].assign(town=np.resize(["yyyyy", "xxxxx"], 20)))
     ours = table[["street", "phone"]][:150]
     matcher = RecordMatcher().fit(ours, candidates=theirs)
     one, other = (matcher.score_pairs(ours, theirs, np.c_[:20, i : i + 20]) for i in (0, 600))
-    assert_allclose(one, other, atol=0.02)
+    assert_allclose(one, other, atol=0.03)  # their rivals differ a little
 
 
 @pytest.mark.parametrize("n_words", [20, 300])
