@@ -28,8 +28,8 @@ Index = np.ndarray | slice  # of pairs
 
 _N_RIVALS = 6
 _CUTS = np.array([-3, -1, 1, 3, 5])  # log odds at which the records with a match are counted
-# Where matches are rare, the last round alone lost 9 points of F1, and the first alone made twice
-# as many false pairs where there are none.
+# Where matches are rare, the last round alone lost 9 points of F1. Where there are none, the first
+# alone made half as many false pairs again.
 _MOST_FIRST_WEIGHT, _FEW_MATCHES = 0.75, 30
 _CHUNK_CELLS = 2**14  # so that the layers stay in the processor's cache
 
