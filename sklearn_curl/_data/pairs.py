@@ -153,10 +153,18 @@ class SimilarPairs:
 
     @cached_property
     def digests(self) -> np.ndarray:
+        """A hash of each row.
+
+        :meta private:
+        """
         return row_digests(self.rows)
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the rows and their links.
+
+        :meta private:
+        """
         non_matches = self.non_matches and self.non_matches.pairs
         content = [hash_rows(self.rows), *self.graph.arrays(), non_matches]
         return joblib.hash(content, "sha1", coerce_mmap=True)

@@ -71,7 +71,7 @@ class Base:
     def context(self) -> str | None:
         """How much of a row's group it reads."""
         reads = [self.window, *(view.window or view.source for view in self.views)]
-        return max((CONTEXT_OF.get(name) for name in reads), key=CONTEXTS.index)
+        return max((CONTEXT_OF.get(name) for name in reads if name), key=CONTEXTS.index)
 
     @property
     def needs_pretrained(self) -> bool:

@@ -78,7 +78,8 @@ class Phrases:
 def seed_rows(describers: list[Base], fit: FoldFit) -> tuple[np.ndarray, sparse.csr_array]:
     """Choose the surest rows of each described class, from groups with no label, and one of each.
 
-    A class gets fewer as its labels grow, so that its first label does not cost it all of them.
+    While other classes have only such seeds, a class with a few labels needs some to compete. Once
+    all have labels, seeds would only add errors.
     """
     fold, threads = fit.fold, fit.fold.corpus.threads
     assert fold.phrases is not None
@@ -88,9 +89,11 @@ def seed_rows(describers: list[Base], fit: FoldFit) -> tuple[np.ndarray, sparse.
     second, best = np.partition(scores, -2, axis=1)[:, -2:].T
     is_free = ~np.isin(threads.codes, threads.codes[fold.rows])
     most = np.clip(is_free.sum() // (4 * scores.shape[1]), 1, _SEEDS)
-    n_seeds = np.ceil(most * (1 - fold.Y.sum(axis=0) / _ENOUGH_LABELS)).astype(int)
+    counts, is_described = fold.Y.sum(axis=0), fold.phrases.Y.sum(axis=0) > 0
+    need = np.mean(counts == 0) * (1 - counts / _ENOUGH_LABELS)
+    n_seeds = np.round(most * np.where(counts == 0, 1, need)).astype(int)
     rows, codes = [np.zeros(0, int)], [np.zeros(0, int)]
-    for code in np.flatnonzero((n_seeds > 0) & (fold.phrases.Y.sum(axis=0) > 0)):
+    for code in np.flatnonzero((n_seeds > 0) & is_described):
         own = scores[:, code]
         margins = own - np.where(own == best, second, best)
         order = np.argsort(-(own + margins), kind="stable")

@@ -264,7 +264,8 @@ class Extractor:
         )
         # An embedder that this fit trained has warned of these rows already.
         with collecting() if has_embedder and pairs is not None else nullcontext():
-            reader = _add_reading(batch, INPUT, rows, replace(request, graph=pairs and pairs.graph))
+            graph = None if pairs is None else pairs.graph
+            reader = _add_reading(batch, INPUT, rows, replace(request, graph=graph))
             drops_detail = isinstance(reader.step, Table) and reader.step.drops_detail
             if drops_detail or not reader.has_geometry:
                 reader = _add_reading(batch, INPUT, rows, replace(request, preprocessor="auto"))

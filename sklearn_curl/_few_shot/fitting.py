@@ -142,7 +142,7 @@ def _start_folds(
     n_groups = 1 + _SAMPLE_ROWS * len(threads.sizes) // len(threads)
     sampled = np.isin(threads.codes, spread_sample(np.arange(len(threads.sizes)), n_groups))
     samples = [corpus.subset(np.flatnonzero(sampled)) for corpus in corpora]
-    phrases = [labels.phrases and labels.phrases.like(c, targets.classes) for c in corpora]
+    phrases = [labels.phrases.like(c, targets.classes) if labels.phrases else None for c in corpora]
 
     def start(half: int, rows: np.ndarray, Y: sparse.csr_array, held: np.ndarray) -> FoldFit:
         is_visible = ~np.isin(threads.codes, threads.codes[held])

@@ -18,6 +18,7 @@ from .targets import Task
 from .training_sets import Fold
 
 _LEAST_SPREAD = 0.3  # of the usual one, so that a rare word does not become huge
+_NEVER = -100.0  # the log odds of a column of y that no row has
 _TEACHER_SHARPNESS = 2.0  # times its log odds; 1 did a little worse
 
 
@@ -75,6 +76,8 @@ class FoldFit:
         else:
             shares = estimate_shares(self.stacked(teacher).scores(self.sample), counts)
             self.offsets = np.log(len(shares) * shares * class_weights)
+        if not self.task.is_multilabel:
+            self.offsets[counts == 0] = _NEVER
 
     def nearness(self, stack: Stack) -> Linear:
         """The cosines to the class means, averaged by the weights of a stack of them."""
@@ -90,7 +93,7 @@ class FoldFit:
         scores = model.scores(self.sample)
         counts = self.fold.Y.sum(axis=0).clip(min=1)
         by_itself = (1 / counts - 1 / np.median(counts)).clip(min=0)
-        if base.is_student or self.task.is_multilabel:
+        if self.task.is_multilabel:
             by_itself[:] = 0
         if base.learns_from is training_sets.phrases:
             by_itself[:] = 1

@@ -92,8 +92,9 @@ def _merged(terms: list[Term]) -> list[Term]:
     if first.columns is None:
         table = np.sum([term.weight * term.table for term in terms], axis=0, dtype=np.float32)
         return [replace(first, table=table, weight=1.0)]
-    columns = np.unique(np.concatenate([term.columns for term in terms]))
+    own_columns = [np.asarray(term.columns) for term in terms]
+    columns = np.unique(np.concatenate(own_columns))
     table = np.zeros((len(columns), first.table.shape[1]), np.float32)
-    for term in terms:
-        table[np.searchsorted(columns, term.columns)] += term.weight * term.table
+    for term, own in zip(terms, own_columns, strict=True):
+        table[np.searchsorted(columns, own)] += term.weight * term.table
     return [replace(first, table=table, columns=columns, weight=1.0)]

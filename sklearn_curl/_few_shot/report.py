@@ -18,7 +18,8 @@ _LEVEL = 0.9
 # A fold lacks a group of each class that it is asked about, so it does worse than the final fit.
 # The odds of knowing a class grow as a power of n / (n + _SATURATION) with its n labelled groups.
 # That was fitted on the benchmarks' validation rows. The interval allows up to the highest power.
-_SATURATION, _USUAL_POWER, _HIGHEST_POWER = 10, 1.5, 3.0
+_SATURATION, _USUAL_POWER, _HIGHEST_POWER = 10, 1.8, 3.0
+_WORTH_OF_A_DESCRIPTION = 4  # in labelled groups
 # What each entry "blend without …" leaves out
 _PARTS: dict[str, Callable[[Base], bool]] = {
     "groups": lambda base: base.needs_groups,
@@ -70,6 +71,8 @@ def gain_from_all_labels(final: Fold, folds: list[Fold], out_of_fold: OutOfFold)
     def progress(fold: Fold) -> np.ndarray:
         groups = one_hot(fold.corpus.threads.codes[fold.rows])
         n_groups = (groups.T @ fold.Y).sign().sum(axis=0).clip(min=0.5)
+        if fold.phrases is not None:
+            n_groups += _WORTH_OF_A_DESCRIPTION * (fold.phrases.Y.sum(axis=0) > 0)
         return np.log(n_groups / (n_groups + _SATURATION))
 
     if not folds:

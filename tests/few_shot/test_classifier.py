@@ -71,6 +71,23 @@ def test_it_loses_nothing_where_groups_cut_across_the_labels():
     assert blend > plain - 0.02
 
 
+def curved(seed):
+    """Two rings, of groups that each keep to one ring."""
+    rng, groups = np.random.default_rng(seed), np.arange(900) // 6
+    rows = normalize(rng.normal(size=(900, 3))) * (1 + groups[:, None] % 2)
+    return rows + 0.1 * rng.normal(size=rows.shape), groups % 2, groups
+
+
+def test_on_numbers_it_learns_a_curved_border_from_labels_copied_to_their_groups():
+    scores = []
+    for seed in range(3):
+        rows, y, groups = curved(seed)
+        given = np.where((np.arange(600) % 6 == 0) & (groups[:600] < 10), y[:600], np.nan)
+        clf = classifier().fit(rows[:600], given, groups=groups[:600])
+        scores.append(clf.score(rows[600:], y[600:]))
+    assert np.mean(scores) > 0.85  # no straight border has more than 0.7
+
+
 def test_with_one_label_a_class_both_the_input_and_the_groups_count():
     for target in LABELS:
         blend, plain, learned = accuracies(target, 1)
