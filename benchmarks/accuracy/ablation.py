@@ -9,8 +9,8 @@ from sklearn_curl._few_shot import fitting
 from sklearn_curl._few_shot.base_estimators import base_estimators
 
 # What to leave out: any base estimator with that word in its name, or that reads a group
-TEXT = ["within groups", "learned", "head", "place", "copied labels", "student", "context"]
-NUMBERS = [*TEXT, "kernel", "whitened", "unscaled"]
+PARTS = ["within groups", "learned", "head", "place", "copied labels", "student", "context"]
+PARTS += ["kernel", "whitened", "unscaled"]
 
 
 def without(word):
@@ -25,7 +25,7 @@ def without(word):
 
 def main(argv=None):
     arguments = parser(__doc__)
-    arguments.add_argument("--without", nargs="+", choices=NUMBERS, default=NUMBERS)
+    arguments.add_argument("--without", nargs="+", choices=PARTS, default=PARTS)
     arguments.add_argument("--tasks", nargs="+", default=[*TASKS, *TABLES])
     arguments.add_argument("--draws", type=int, default=3)
     args = arguments.parse_args(argv)
@@ -40,7 +40,7 @@ def main(argv=None):
             return measure(data, "ours", data.draw(labels, draw), cache_folder)
 
     for task in args.tasks:
-        for word in ["nothing", *(w for w in args.without if task in TABLES or w in TEXT)]:
+        for word in ["nothing", *args.without]:
             for draw in range(args.draws):
                 results.measure(run, task=task, labels="5 a class", method=word, draw=draw)
     for _, rows in results.frame().groupby(results.frame().task.isin(list(TABLES))):

@@ -206,7 +206,7 @@ def students(setting: Setting) -> Iterator[Base]:
     # It has learned from all the others, whose priors sum to about 10. More steps changed nothing.
     views, prior = setting.frozen_views(not setting.distill), 50.0
     ridge = BlockRidge(1.5, max_iter=12)
-    if KERNEL in setting.views:  # on numbers it is no better than its teacher
+    if KERNEL in setting.views:  # on numbers it is hardly better than its teacher
         views, prior = [*views, setting.views[KERNEL]], 10.0
         ridge = BlockRidge(0.5, max_iter=20)
     student = Base("student", ridge, views, prior, training_sets.pseudo_labels)

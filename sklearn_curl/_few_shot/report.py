@@ -82,9 +82,13 @@ def gain_from_all_labels(final: Fold, folds: list[Fold], out_of_fold: OutOfFold)
 
 
 def _raised(accuracy: float, factor: float, chance: float) -> float:
-    """Multiply the odds of knowing a row's class. What guessing gets right does not grow."""
+    """Multiply the odds of knowing a row's class. What guessing gets right does not grow.
+
+    A fold can do worse than guessing, since a held-out row's class is the one that it is short of.
+    The final fit has no such handicap.
+    """
     if accuracy <= chance:
-        return accuracy
+        return chance
     known, unknown = factor * (accuracy - chance), 1 - accuracy
     return 1 - (1 - chance) * unknown / (known + unknown)
 

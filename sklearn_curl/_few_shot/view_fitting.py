@@ -38,9 +38,11 @@ def fit_views(corpus: Batch) -> dict[str, View]:
         if name not in views or not len(rows):
             continue
         X, membership = corpus[name][rows], one_hot(threads.subset(rows).codes).T.tocsr()
-        if sparse.issparse(X) or X.shape[1] <= _MOST_WHITENED:
+        if not sparse.issparse(X) and X.shape[1] > _MOST_WHITENED:
+            continue
+        if not are_numbers:  # on tables it added nothing
             views[WITHIN_GROUPS[name]] = within_groups(WITHIN_GROUPS[name], name, X, membership)
-        if name == main and are_numbers and X.shape[1] <= _MOST_WHITENED:
+        elif name == main:
             views[WHITENED] = _whitened(name, X, membership)
 
     if are_numbers:
