@@ -19,6 +19,7 @@ _LEVEL = 0.9
 # The odds of knowing a class grow as a power of n / (n + _SATURATION) with its n labelled groups.
 # That was fitted on the benchmarks' validation rows. The interval allows up to the highest power.
 _SATURATION, _USUAL_POWER, _HIGHEST_POWER = 10, 1.8, 3.0
+_MOST_USUAL_GAIN = 2.0  # what a second label a class brought on the validation rows
 _WORTH_OF_A_DESCRIPTION = 4  # in labelled groups
 # What each entry "blend without …" leaves out
 _PARTS: dict[str, Callable[[Base], bool]] = {
@@ -50,7 +51,8 @@ def report(
         if is_measured:
             figures = accuracy_of(cross_fit(out_of_fold.folds, decide), out_of_fold.Y, groups)
             chance = 0 if out_of_fold.task.is_multilabel else 1 / out_of_fold.Y.shape[1]
-            figures["accuracy"] = _raised(figures["accuracy"], gain**_USUAL_POWER, chance)
+            usual = min(gain**_USUAL_POWER, _MOST_USUAL_GAIN)
+            figures["accuracy"] = _raised(figures["accuracy"], usual, chance)
             figures["high"] = _raised(figures["high"], gain**_HIGHEST_POWER, chance)
         return {"name": name, "weight": weight, **figures}
 
