@@ -92,7 +92,7 @@ def main(argv=None):
             )
     rows = results.frame()
     print(rows.groupby("share").mean(numeric_only=True).round(1).to_string(na_rep=""))
-    if "right" in rows:
+    if "right" in rows and rows["above 0.9"].any():
         share = rows.right.sum() / rows["above 0.9"].sum()
         print(f"Where matches are rare, {share:.0%} of the links above 0.9 are right.")
 
