@@ -117,6 +117,11 @@ def in_order(pairs: np.ndarray, is_one_table: bool) -> np.ndarray:
     return np.column_stack([np.minimum(*pairs.T), np.maximum(*pairs.T)])
 
 
+def are_among(pairs: np.ndarray, others: np.ndarray, is_one_table: bool) -> np.ndarray:
+    """Mark the pairs, which are in order, that ``others`` has too."""
+    return np.isin(keys_of(pairs), keys_of(in_order(others, is_one_table)))
+
+
 def compare(left: Records, right: Records, pairs: np.ndarray) -> tuple[np.ndarray, ...]:
     """Give the measures of the whole records, those of each column, and the columns' levels."""
     ours, theirs = pairs.T

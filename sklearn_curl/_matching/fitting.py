@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from sklearn.base import clone
@@ -11,8 +11,8 @@ from .._data.pairs import SimilarPairs
 from .._embedder import ContrastiveEmbedder
 from .._utils.warnings import NothingLearnedWarning
 from . import prior
-from .blocking import NO_PAIRS, keys_of, nearest_vectors
-from .comparison import Comparisons, Work, in_order
+from .blocking import NO_PAIRS, nearest_vectors
+from .comparison import Comparisons, Work, are_among, in_order
 from .labels import components
 from .learning import (
     LEARNED,
@@ -23,7 +23,7 @@ from .learning import (
     missed_by_the_prior,
     pair_features,
 )
-from .model import MatchingModel, judged, view_of
+from .model import Judged, MatchingModel, view_of
 from .records import Records
 from .report import Entry, empty_report, report_of
 
@@ -61,11 +61,8 @@ class Fitting:
         if len(matches) + len(non_matches) >= _LEAST_LABELS:
             report = self._learn(last, log_odds, halves)
         if LEARNED not in model.views:
-            log_odds = log_odds + model.shift
-            if model.forest is not None:
-                features_of = partial(pair_features, last, log_odds, None)
-                log_odds = model.forest.correct(log_odds, features_of, work)
-            model.of_the_fit = judged(left, right, compared.pairs, log_odds, compared.is_candidate)
+            judged = model.conclude(last, log_odds, NO_PAIRS, work)
+            model.of_the_fit = Judged(*(part[compared.is_candidate] for part in judged))
         return report
 
     def _learn(self, last: prior.Round, log_odds: np.ndarray, halves: list["_Half"]) -> list[Entry]:
@@ -128,7 +125,7 @@ class Fitting:
         return 0 if self.left is self.right else len(self.left)
 
     def _among(self, pairs: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return np.isin(keys_of(pairs), keys_of(in_order(others, self.left is self.right)))
+        return are_among(pairs, others, self.left is self.right)
 
     def _embed_halves(self) -> list["_Half"]:
         left, right, matches = self.left, self.right, self._labelled_pairs[0]

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit, logit, xlogy
 
 from . import prior
-from .blocking import keys_of, paired
-from .comparison import Work, in_order
+from .blocking import paired
+from .comparison import Work, are_among
 from .network import SURE, Network, forward
 
 LEARNED = "learned"  # the view of an embedder that was trained on the known matches
@@ -38,7 +38,7 @@ def learned_measures(judging: prior.Judging, near: np.ndarray) -> np.ndarray:
     """Each pair's cosine in the learned view, and its leads. ``near`` has its candidates."""
     left, right, compared = judging.left, judging.right, judging.compared
     cosines = paired(left.views[LEARNED], right.views[LEARNED], compared.pairs)
-    is_near = np.isin(keys_of(compared.pairs), keys_of(in_order(near, left is right)))
+    is_near = are_among(compared.pairs, near, left is right)
     listed = replace(compared, is_candidate=compared.is_candidate | is_near)
     best = replace(judging, compared=listed).rivals(cosines, 0)[0]
     sides = compared.pairs.T[: 1 + (left is right)]

@@ -108,20 +108,23 @@ class MatchingModel(Model):
             last, log_odds = prior.look_up(
                 left, right, compared, self.networks, work, self.estimates
             )
-        log_odds += self.shift
+        return self.conclude(last, log_odds, near, work)
+
+    def conclude(
+        self, last: prior.Round, log_odds: np.ndarray, near: np.ndarray, work: Work
+    ) -> Judged:
+        """Correct the prior by what labels added. ``near`` has the learned view's candidates."""
+        judging, log_odds = last.judging, log_odds + self.shift
         if self.forest is not None:
-            learned = learned_measures(last.judging, near) if LEARNED in self.views else None
-            log_odds = self.forest.correct(
-                log_odds, partial(pair_features, last, log_odds, learned), work
-            )
-        return judged(left, right, compared.pairs, log_odds, slice(None))
+            learned = learned_measures(judging, near) if LEARNED in self.views else None
+            features_of = partial(pair_features, last, log_odds, learned)
+            log_odds = self.forest.correct(log_odds, features_of, work)
+        return _judged(judging.left, judging.right, judging.compared.pairs, log_odds)
 
 
-def judged(
-    left: Records, right: Records, pairs: np.ndarray, log_odds: np.ndarray, kept: Any
-) -> Judged:
+def _judged(left: Records, right: Records, pairs: np.ndarray, log_odds: np.ndarray) -> Judged:
     """Copies match, unless they are nearly empty."""
-    pairs, probabilities = pairs[kept], expit(log_odds[kept])
+    probabilities = expit(log_odds)
     ours, theirs = pairs.T
     are_copies = left.digests[ours] == right.digests[theirs]
     probabilities[are_copies] = np.where(
