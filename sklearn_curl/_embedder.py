@@ -443,18 +443,7 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
         return self._seen_rows.contains(row_digests(self._checked(as_rows(X))))
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. A fitted embedder follows its :class:`Pretrained` to a new folder.
-
-        Parameters
-        ----------
-        **params : dict
-            The new values.
-
-        Returns
-        -------
-        ContrastiveEmbedder
-            This estimator.
-        """
+        """Set parameters. A fitted embedder follows its :class:`Pretrained` to a new folder."""
         super().set_params(**params)
         if self.__sklearn_is_fitted__() and isinstance(self.preprocessor, Pretrained):
             follow_move(self._fit.model.preprocessor.transformer, self.preprocessor)

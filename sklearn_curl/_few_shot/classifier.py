@@ -516,16 +516,6 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         """Set parameters. ``embedder__*`` applies to a default embedder if there is none.
 
         A fitted classifier follows ``pretrained`` to a folder that has the files of its model.
-
-        Parameters
-        ----------
-        **params : dict
-            The new values.
-
-        Returns
-        -------
-        FewShotClassifier
-            This estimator.
         """
         is_nested = any(name.startswith("embedder__") for name in params)
         if is_nested and params.get("embedder", self.embedder) is None:

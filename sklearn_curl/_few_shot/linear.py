@@ -38,7 +38,7 @@ class Term:
             return source.times(batch, source.factors @ self.table)
         X = batch.view(self.view)
         if self.columns is not None:
-            X = _only_columns(X, self.columns)
+            X = X[:, self.columns]
         if batch.is_exact and not sparse.issparse(X):
             X = X.astype(np.float64)
         if isinstance(self.table, QuantizedTable):
@@ -75,15 +75,6 @@ class Linear:
 
     def quantized(self) -> "Linear":
         return replace(self, terms=[term.quantized() for term in self.terms])
-
-
-def _only_columns(X: sparse.csr_array, columns: np.ndarray) -> sparse.csr_array:
-    """SciPy's indexing takes time for each of the sorted ``columns``, even for one short row."""
-    if X.nnz >= len(columns):
-        return X[:, columns]
-    places = np.searchsorted(columns[:-1], X.indices)
-    values = X.data * (columns[places] == X.indices)
-    return sparse.csr_array((values, places, X.indptr), (X.shape[0], len(columns)))
 
 
 def add_up(models: Iterable[Linear]) -> Linear:

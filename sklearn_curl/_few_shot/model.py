@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from .._data.seen_rows import SeenRows
 from .._embedder import ContrastiveEmbedder
-from .._model.format import Record, add_record, pack, unpack
+from .._model.format import Record, add_records, pack, unpack
 from .abstaining import ALONE, IN_CONTEXT, Outcomes
 from .features import Input, Kernel, Learned, Place, PretrainedVectors, Sources, View
 from .halves import Twin
@@ -17,22 +17,9 @@ from .predictor import Predictor
 
 Entry = dict[str, Any]  # of the report
 
-add_record(
-    "predictor",
-    Predictor,
-    *("sources", "alone", "in_context", "context", "nearness"),
-    *("threshold_alone", "threshold_in_context", "is_multilabel", "correlation"),
-)
-add_record("sources", Sources, "named", "embedders", verbatim=["embedders"])
-add_record("input", Input, "preprocessor")
-add_record("pretrained", PretrainedVectors, "preprocessor", "text_columns")
-add_record("learned", Learned, "of")
-add_record("kernel", Kernel, "of", "centers", "gamma", "factors")
-add_record("place", Place, "in_whole")
-add_record("view", View, "name", "source", "metric", "center", "factors", "window")
-add_record("term", Term, "view", "table", "columns", "weight", "window")
-add_record("linear", Linear, "terms", "intercepts")
-add_record("outcomes", Outcomes, "confidence", "nearness", "is_right")
+add_records(input=Input, pretrained=PretrainedVectors, learned=Learned, kernel=Kernel, place=Place)
+add_records(predictor=Predictor, sources=Sources, view=View, term=Term, linear=Linear)
+add_records(outcomes=Outcomes)
 
 
 @dataclass

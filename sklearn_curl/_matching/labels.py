@@ -54,11 +54,6 @@ class PairLabels:
     non_matches: np.ndarray
 
     @classmethod
-    def none(cls) -> Self:
-        keys, things = np.zeros(0, np.uint64), np.zeros(0, int)
-        return cls([keys, keys], [things, things], np.zeros(0, bool), NO_PAIRS, NO_PAIRS)
-
-    @classmethod
     def of(cls, left: Records, right: Records, matches: Any, non_matches: Any, groups: Any) -> Self:
         if groups is not None and left is not right:
             raise ValueError(

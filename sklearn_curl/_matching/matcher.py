@@ -18,7 +18,7 @@ from .._cache.keys import key_of
 from .._cache.storage import cached
 from .._embedder import ContrastiveEmbedder, inner_embedder
 from .._model.estimator import LastingEstimator, forget_fit, seed_of, unchanged_on_error
-from .._model.format import Record, add_record, pack, unpack
+from .._model.format import Record, add_records, pack, unpack
 from .._model.portable import on_the_cpu
 from .._preprocessing.cells import LATEST_READER
 from .._preprocessing.preprocessor import fit_transformer
@@ -52,27 +52,9 @@ _RULES = {
     "verbose": rules.VERBOSE,
 }
 
-_OF_ANY_MODEL = "reader", "ignored", "views", "n_candidates", "token"
-_OF_ANY_READER = "names", "fields", "keys", "n_records", "least_mass", "splitter", "cell_reader"
-add_record(
-    "matcher",
-    MatchingModel,
-    *_OF_ANY_MODEL,
-    "labels",
-    "networks",
-    "estimates",
-    "correction",
-    "forest",
-)
-add_record("correction", LinearCorrection, "shift", "slopes")
-add_record("record_reader", RecordVectorizer, *_OF_ANY_READER, "is_joined", "counts")
-add_record("labels", PairLabels, "keys", "things", "is_grouped", "matches", "non_matches")
-add_record(
-    "estimates", TableEstimates, "agreement", "partners", "rivals", "left", "right", "tables"
-)
-add_record("forest", Forest, "roots", "features", "thresholds", "children", "values", "weight")
-add_record("matcher_3", ModelOfFormat3, *_OF_ANY_MODEL, "pair_models", "rivals", "is_of_one_table")
-add_record("record_reader_3", VectorizerOfFormat3, *_OF_ANY_READER, "idf")
+add_records(matcher=MatchingModel, record_reader=RecordVectorizer, estimates=TableEstimates)
+add_records(labels=PairLabels, correction=LinearCorrection, forest=Forest)
+add_records(matcher_3=ModelOfFormat3, record_reader_3=VectorizerOfFormat3)
 
 
 class RecordMatcher(LastingEstimator):
@@ -218,7 +200,7 @@ class RecordMatcher(LastingEstimator):
             labels = PairLabels.of(left, right, matches, non_matches, groups)
             records = labels.attach(left, 0), labels.attach(right, 1)
             model = MatchingModel(
-                left.reader, ignored, views, n, "", networks, rounds.estimates(), labels=labels
+                left.reader, ignored, views, n, "", labels, networks, rounds.estimates()
             )
             scored, self.report_, self.held_out_ = LabelFitting(model, rounds, embedder, seed).fit()
             rounds.candidates.compared.forget_measures()
@@ -390,18 +372,7 @@ class RecordMatcher(LastingEstimator):
         return index
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. A fitted matcher follows its pretrained model to a new folder.
-
-        Parameters
-        ----------
-        **params : dict
-            The new values.
-
-        Returns
-        -------
-        RecordMatcher
-            This estimator.
-        """
+        """Set parameters. A fitted matcher follows its pretrained model to a new folder."""
         super().set_params(**params)
         if hasattr(self, "_model"):
             follow_move(self._model.views.get(PRETRAINED), self.pretrained)

@@ -38,7 +38,7 @@ class BaseMatchingModel(ABC):
     views: dict[str, Any]
     n_candidates: int
     token: str
-    labels: PairLabels = field(default_factory=PairLabels.none, kw_only=True)
+    labels: PairLabels
 
     links_a_record: ClassVar[float]  # that `agglomerate` asks for
     lists_pairs_once: ClassVar[bool]  # within one table, with the lower row first
@@ -91,7 +91,7 @@ class MatchingModel(BaseMatchingModel):
     estimates: TableEstimates
     correction: LinearCorrection = field(default_factory=LinearCorrection)
     forest: Forest | None = None
-    fitted: FittedTables | None = None
+    fitted: FittedTables | None = field(default=None, init=False)
 
     lists_pairs_once = True
     links_a_record = 2  # With one, 50,000 people lost a point to chains.

@@ -1,9 +1,9 @@
 """The file format: the saved name of each part of a fit. docs/format.rst describes it.
 
-Every string here is a promise, and no name in the rest of the package is.
+The types and the keys are a promise. To rename a field of these classes, keep its key in `_KEYS`.
 """
 
-from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 from scipy import sparse
@@ -26,95 +26,51 @@ FORMAT = 4
 Record = dict[str, Any]
 
 
-def _fields(*same: str, **renamed: str) -> dict[str, str]:
-    """Map each saved key to the field that it fills."""
-    return {**{name: name for name in same}, **renamed}
-
-
-# For the "type" of each record, its class and its keys
-_RECORDS: dict[str, tuple[type, dict[str, str]]] = {
-    "fit": (
-        FitResult,
-        _fields(
-            "model",
-            "best_params",
-            "history",
-            "trials",
-            "validation_score",
-            "blends",
-            "found_signal",
-            "leaks",
-            "optimizer",
-            "seen",
-            hyperparameters="hyper",
-        ),
-    ),
-    "hyperparameters": (
-        Hyperparameters,
-        _fields(
-            "encoder",
-            "start",
-            "n_components",
-            "temperature",
-            "learning_rate",
-            "batch_size",
-            "max_epochs",
-            preprocessor="text",
-            augment="dropout",
-        ),
-    ),
-    "model": (
-        Model,
-        _fields("preprocessor", "encoder", "n_components", "normalize", kept_input="kept"),
-    ),
-    "kept_input": (KeptInput, _fields("share", "width")),
-    "encoder": (Encoder, _fields("name", "arguments", "weights", "module")),
-    "seen_rows": (SeenRows, _fields("filters")),
-    "rounded_table": (
-        QuantizedTable,
-        _fields("codes", "scales", "bits", "width", "finer_rows", "finer"),
-    ),
-    "preprocessor": (
-        Preprocessor,
-        _fields("row_shape", "transformer", "step", "are_embeddings", "cleaner", input="kind"),
-    ),
-    "cleaner": (Cleaner, _fields("boilerplate")),
-    "boilerplate": (Boilerplate, _fields("common", "weights", "intercept")),
-    "words": (Words, _fields("keys", "idf", "splitter", "phrases", "phrase_idf", "phrase_weight")),
-    "subwords": (
-        Subwords,
-        _fields("keys", "idf", "splitter", "phrases", "phrase_idf", "phrase_weight"),
-    ),
-    "sequences": (WordSequences, _fields("keys", "idf", "splitter")),
-    "columns": (
-        Table,
-        _fields(
-            "columns",
-            "words",
-            "scaler",
-            "sketched",
-            "cell_reader",
-            "side_weight",
-            "length_power",
-            "sketch_width",
-            "cleaners",
-        ),
-    ),
-    "table": (TableOfFormat1, _fields("columns", "step")),
-    "scaler": (Scaler, _fields("center", "factor")),
-    "sparse_scaler": (SparseScaler, _fields("factor")),
-    "channels": (Channels, _fields("layout", "center", "factor")),
-    "unscaled": (Unscaled, _fields("integers", sparse="is_sparse")),
+# The class for the "type" of each record. Its fields are the record's keys.
+_CLASSES: dict[str, type] = {
+    "fit": FitResult,
+    "hyperparameters": Hyperparameters,
+    "model": Model,
+    "kept_input": KeptInput,
+    "encoder": Encoder,
+    "seen_rows": SeenRows,
+    "rounded_table": QuantizedTable,
+    "preprocessor": Preprocessor,
+    "cleaner": Cleaner,
+    "boilerplate": Boilerplate,
+    "words": Words,
+    "subwords": Subwords,
+    "sequences": WordSequences,
+    "columns": Table,
+    "table": TableOfFormat1,
+    "scaler": Scaler,
+    "sparse_scaler": SparseScaler,
+    "channels": Channels,
+    "unscaled": Unscaled,
 }
-_TYPES = {cls: name for name, (cls, _) in _RECORDS.items()}
-# Keys whose content is the user's, or a callback's, and is never looked into
-_VERBATIM = {"best_params", "history", "transformer", "module"}
+_TYPES = {cls: name for name, cls in _CLASSES.items()}
+# The fields that are saved under another name
+_KEYS = {
+    "hyper": "hyperparameters",
+    "text": "preprocessor",
+    "dropout": "augment",
+    "kept": "kept_input",
+    "kind": "input",
+    "is_sparse": "sparse",
+}
+# Keys whose content is the user's, a callback's or another estimator's, and is never looked into
+_VERBATIM = {"best_params", "history", "transformer", "module", "embedders"}
 
 
-def add_record(name: str, cls: type, *keys: str, verbatim: Sequence[str] = ()) -> None:
-    """Name a part that lives in a later layer. Its keys are the names of its fields."""
-    _RECORDS[name], _TYPES[cls] = (cls, _fields(*keys)), name
-    _VERBATIM.update(verbatim)
+def add_records(**classes: type) -> None:
+    """Give a "type" to the parts that live in later layers."""
+    for name, cls in classes.items():
+        _CLASSES[name], _TYPES[cls] = cls, name
+
+
+def _keys_of(cls: Any) -> dict[str, str]:
+    """Map each saved key to the field that it fills."""
+    return {_KEYS.get(field.name, field.name): field.name for field in fields(cls) if field.init}
 
 
 def pack(value: Any) -> Any:
@@ -131,7 +87,7 @@ def pack(value: Any) -> Any:
     if type(value) not in _TYPES:
         return value
     record = {"type": _TYPES[type(value)]}
-    for key, field in _RECORDS[record["type"]][1].items():
+    for key, field in _keys_of(value).items():
         part = getattr(value, field)
         if key == "transformer" and part is not None:
             part = on_the_cpu(part)
@@ -150,8 +106,9 @@ def unpack(value: Any) -> Any:
     if value["type"] == "csr":
         arrays = value["data"], value["indices"], value["indptr"]
         return sparse.csr_array(arrays, tuple(value["shape"]))
-    cls, fields = _RECORDS[value["type"]]
-    return cls(**{f: value[k] if k in _VERBATIM else unpack(value[k]) for k, f in fields.items()})
+    cls = _CLASSES[value["type"]]
+    keys = _keys_of(cls).items()
+    return cls(**{f: value[k] if k in _VERBATIM else unpack(value[k]) for k, f in keys})
 
 
 def _is_record(value: Any) -> bool:

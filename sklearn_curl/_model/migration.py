@@ -97,8 +97,12 @@ def _matcher(old: Record) -> Record:
     def plain(record: Record) -> Record:
         return {key: part for key, part in record.items() if key != "type"}
 
+    no_rows, no_pairs = np.zeros(0, int), np.zeros((0, 2), int)
+    labels = {"type": "labels", "keys": [no_rows, no_rows], "things": [no_rows, no_rows]}
+    labels |= {"is_grouped": np.zeros(0, bool), "matches": no_pairs, "non_matches": no_pairs}
     return old | {
         "type": "matcher_3",
+        "labels": labels,
         "reader": old["reader"] | {"type": "record_reader_3", "least_mass": old["least_mass"]},
         "pair_models": {way: plain(model) for way, model in old["pair_models"].items()},
         "rivals": old["rivals"] and plain(old["rivals"]),

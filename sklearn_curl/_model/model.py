@@ -1,7 +1,6 @@
 """What a fit leaves: a model that embeds rows without torch, and the record of its training."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,11 +10,11 @@ from scipy import sparse
 
 from .._data.rows import Rows, chunks, unit_length
 from .._data.seen_rows import SeenRows
-from .._preprocessing.features import DenseFeatures, Features, SparseFeatures
+from .._preprocessing.features import Features, SparseFeatures
 from .._preprocessing.preprocessor import Preprocessor
 from .._preprocessing.sketch import sketch
 from .._utils.threads import run_in_threads
-from .encoder import LAYERS, Encoder, Layer, NotFinite, forward
+from .encoder import LAYERS, Encoder, forward
 
 # A sketch adds noise of 1 / sqrt(width) to a cosine. Narrower input is kept exactly.
 SKETCH_WIDTH = 4096
@@ -66,69 +65,37 @@ class Model:
     def width(self) -> int:
         return self.n_components + (self.kept.width if self.kept else 0)
 
-    def in_numpy(self) -> Encode:
-        return partial(self._encode, self._layers())
-
     def transform(self, rows: Rows, encode: Encode | None = None) -> np.ndarray:
         """Embed raw rows, a chunk at a time: in numpy, unless ``encode`` does it otherwise."""
-        if encode is not None:
-            return self._run(rows, self.preprocessor.transform, encode, in_threads=False)
-        if folded := self._with_scaling_folded_in(rows):
-            with suppress(NotFinite):  # the long way names the cause
-                as_given = partial(DenseFeatures, convert=np.asarray)
-                # The products are nearly all of the work, and BLAS spreads those itself.
-                return self._run(rows, as_given, partial(self._encode, folded), in_threads=False)
-        return self._run(rows, self.preprocessor.transform, self.in_numpy())
-
-    def _layers(self) -> list[Layer]:
-        return LAYERS[self.encoder.name](self.encoder.current_weights())
-
-    def _encode(self, layers: list[Layer], features: Any, out: np.ndarray) -> None:
-        if isinstance(features, SparseFeatures):
-            X = features.matrix if features.factors is None else features.factors()
-        else:
-            X = features[:].reshape(len(out), -1)
-        forward(layers, X, self.normalize, out)
-
-    def _run(
-        self, rows: Rows, read: Callable[[Rows], Features], encode: Encode, in_threads: bool = True
-    ) -> np.ndarray:
         Z = np.empty((rows.shape[0], self.width), np.float32)
 
         def embed(features: Features, out: np.ndarray) -> None:
             learned = out[:, : self.n_components]
-            encode(features, learned)
+            (encode or self._encode)(features, learned)
             if self.kept:
                 self.kept.join(learned, self.preprocessor.as_matrix(features), out)
 
         def tasks() -> Iterator[Callable[[], None]]:
             done, is_text = 0, self.preprocessor.kind in {"text", "table"}
             for chunk in chunks(rows, CHUNK_ROWS * (_TEXT_CHUNKS if is_text else 1)):
-                yield partial(embed, read(chunk), Z[done : done + chunk.shape[0]])
+                features = self.preprocessor.transform(chunk)
+                yield partial(embed, features, Z[done : done + chunk.shape[0]])
                 done += chunk.shape[0]
 
-        if in_threads and len(Z) > CHUNK_ROWS:
+        if encode is None and len(Z) > CHUNK_ROWS:  # torch has threads of its own
             run_in_threads(tasks())
         else:
             for task in tasks():
                 task()
         return Z
 
-    def _with_scaling_folded_in(self, rows: Rows) -> list[Layer] | None:
-        """Layers that read many float32 vectors as they are, so that nothing is copied or checked.
-
-        A NaN or an infinity shows in the result.
-        """
-        is_plain = isinstance(rows, np.ndarray) and rows.dtype == np.float32 and rows.ndim == 2
-        if not is_plain or len(rows) <= CHUNK_ROWS or self.kept:
-            return None
-        layers, scaling = self._layers(), self.preprocessor.as_affine()
-        weight, bias = layers[0]
-        if scaling is None or not isinstance(weight, np.ndarray):
-            return None
-        factor, shift = (part.astype(np.float32) for part in scaling)
-        bias = shift @ weight + (0 if bias is None else bias)
-        return [Layer(factor[:, None] * weight, bias), *layers[1:]]
+    def _encode(self, features: Any, out: np.ndarray) -> None:
+        if isinstance(features, SparseFeatures):
+            X = features.matrix if features.factors is None else features.factors()
+        else:
+            X = features[:].reshape(len(out), -1)
+        layers = LAYERS[self.encoder.name](self.encoder.current_weights())
+        forward(layers, X, self.normalize, out)
 
 
 @dataclass(frozen=True)

@@ -143,17 +143,6 @@ class Preprocessor:
         step = self.step.words if has_texts else self.step
         return next((name for name, own in TEXT_STEPS.items() if type(step) is own), None)
 
-    def as_affine(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return (factor, shift) if reading is ``x * factor + shift``, and safe in float32."""
-        if self.transformer is not None or self.kind != "vectors":
-            return None
-        if isinstance(self.step, Unscaled):
-            return np.ones(self.row_shape), np.zeros(self.row_shape)
-        if not isinstance(self.step, Scaler):
-            return None
-        shift = -self.step.center * self.step.factor
-        return (self.step.factor, shift) if np.linalg.norm(shift) < 4 else None  # of rows' lengths
-
     def as_matrix(self, features: Features) -> np.ndarray | sparse.csr_array:
         """Return features as float32 vectors, to compare rows by without an encoder."""
         match features:

@@ -16,7 +16,7 @@ from .features import DenseFeatures, SparseFeatures
 from .numbers import Scaler, check_numbers, moments
 from .plans import MEASURED, WORDY, Cells, join_texts, plan_columns, within_range
 from .sketch import signs, sketch
-from .text import Words, side_by_side, text_step_for
+from .text import Words, text_step_for
 
 _N_KNOTS = 8
 _SIDE_WEIGHT = 0.25  # of a column of numbers or categories, beside text of length 1
@@ -165,8 +165,10 @@ class Table:
                 shares = between_knots(cells.values(position, plan), plan["knots"])
             blocks.append(sparse.csr_array(shares * plan.get("weight", 1.0)))
         if words is None:
-            return SparseFeatures(side_by_side(blocks))
-        return SparseFeatures(side_by_side([words, *(self.side_weight * b for b in blocks)]))
+            return SparseFeatures(sparse.hstack(blocks, "csr"))
+        return SparseFeatures(
+            sparse.hstack([words, *(self.side_weight * b for b in blocks)], "csr")
+        )
 
     def _blocks(self, cells: Cells, words: sparse.csr_array | None) -> list[Any]:
         """All numbers as one block, if there are any, and then a block for each other column."""

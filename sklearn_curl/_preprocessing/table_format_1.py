@@ -15,7 +15,7 @@ from .cells import CELL_READERS
 from .features import DenseFeatures, SparseFeatures
 from .numbers import Scaler
 from .table import between_knots
-from .text import Words, side_by_side
+from .text import Words
 
 _LEADING_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
@@ -55,10 +55,10 @@ class TableOfFormat1:
                 sides.append(self._encode(cells, plan).astype(np.float32))
         if isinstance(self.step, Scaler):
             return self.step.transform(np.hstack(sides))
-        words = self.step.transform(
-            as_objects(list(map(" ".join, zip(*texts, strict=True))))
-        ).matrix
-        return SparseFeatures(side_by_side([words, *(sparse.csr_array(0.25 * s) for s in sides)]))
+        joined = as_objects(list(map(" ".join, zip(*texts, strict=True))))
+        words = self.step.transform(joined).matrix
+        blocks = [words, *(sparse.csr_array(0.25 * side) for side in sides)]
+        return SparseFeatures(sparse.hstack(blocks, "csr"))
 
     def _encode(self, cells: np.ndarray, plan: dict[str, Any]) -> np.ndarray:
         if plan["kind"] == "category":

@@ -4,10 +4,8 @@ Terms are known by their hashes, so a vocabulary is one plain array.
 """
 
 import math
-from array import array
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from itertools import accumulate
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,7 +29,6 @@ _MAX_SUBWORD_ENTRIES = 10_000_000
 _MAX_SEQUENCE = 256
 _LEAST_TO_FACTOR = 256  # texts; fewer share too few words
 _RUN_LENGTHS = 3, 4
-_LEAST_TO_POOL = 500  # words; fewer share too few runs
 _LONGEST_CUT = 64  # characters. A longer word is a hash or a file, and only matches as a whole.
 
 
@@ -44,18 +41,10 @@ def _counts(columns: np.ndarray, indptr: np.ndarray, width: int) -> sparse.csr_a
     return counts
 
 
-@lru_cache(maxsize=2**14)
-def _runs_of_word(word: str) -> bytes:
-    runs = [word[i : i + n] for n in _RUN_LENGTHS for i in range(len(word) - n + 1)]
-    return array("i", map(murmurhash3_32, runs)).tobytes()
-
-
 def _hash_runs(words: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Hash the runs of characters in one word after another, and say how many each word has."""
     lengths = np.fromiter(map(len, words), np.int64, len(words))
     counts = (lengths[:, None] + 1 - _RUN_LENGTHS).clip(min=0)
-    if len(words) < _LEAST_TO_POOL and lengths.max() <= _LONGEST_CUT:
-        return np.frombuffer(b"".join(map(_runs_of_word, words)), np.int32), counts.sum(axis=1)
     text = "".join(words)
     starts = ranges(np.repeat(offsets_of(lengths)[:-1], len(_RUN_LENGTHS)), counts.ravel())
     ends = starts + np.repeat(np.tile(_RUN_LENGTHS, len(words)), counts.ravel())
@@ -109,16 +98,6 @@ def _counted(texts: Rows, subwords: bool, splitter: int) -> tuple[Tokens, Terms,
         return terms, terms.counts()
 
     return tokens, *once(tokens, ("terms", subwords), count)
-
-
-def side_by_side(parts: list[sparse.csr_array]) -> sparse.csr_array:
-    """`scipy.sparse.hstack`, whose checks take longer than all else for a single text."""
-    if len(parts) == 1 or parts[0].shape[0] > 1:
-        return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
-    *offsets, width = accumulate((part.shape[1] for part in parts), initial=0)
-    indices = np.concatenate([p.indices + first for p, first in zip(parts, offsets, strict=True)])
-    indptr = np.array([0, len(indices)], indices.dtype)
-    return sparse.csr_array((np.concatenate([p.data for p in parts]), indices, indptr), (1, width))
 
 
 def _phrase_keys(tokens: Tokens) -> np.ndarray:
@@ -256,7 +235,7 @@ class Words(Vocabulary):
             # Long texts repeat most terms, which saves nothing and rounds badly.
             is_short = counts.data.max() < 100 and np.mean(counts.data > 1) < 0.3
             factors = partial(self._factors, terms, counts, scales, parts) if is_short else None
-        return SparseFeatures(side_by_side(parts), factors)
+        return SparseFeatures(sparse.hstack(parts, "csr") if parts[1:] else parts[0], factors)
 
     def _factors(
         self,
@@ -276,7 +255,7 @@ class Words(Vocabulary):
         less = weighed.data[repeats] * (1 - times / (1 + np.log(times)))
         indptr = np.searchsorted(repeats, counts.indptr).astype(np.int32)
         rest = sparse.csr_array((less, weighed.indices[repeats], indptr), weighed.shape)
-        stacked = sparse.vstack([top, side_by_side([rest, *parts[1:]])], format="csr")
+        stacked = sparse.vstack([top, sparse.hstack([rest, *parts[1:]], "csr")], format="csr")
         return Factors(scaled_rows(terms.words, scales), stacked)
 
 

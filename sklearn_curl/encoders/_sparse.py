@@ -11,14 +11,6 @@ from torch import Tensor, nn
 _PIECE = 2**20  # values; a tensor of this size comes from memory that is in use already
 
 
-def large_empty(n_rows: int, n_columns: int) -> Tensor:
-    """numpy asks the system for huge pages and torch does not, which costs it many page faults."""
-    like = torch.empty(0)
-    if like.is_cpu and like.dtype == torch.float32 and n_rows * n_columns > _PIECE:
-        return torch.from_numpy(np.empty((n_rows, n_columns), np.float32))
-    return like.new_empty(n_rows, n_columns)
-
-
 class Bags(NamedTuple):
     """The three arrays of a CSR matrix."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ._sparse import SparseBatch, SparseProduct, large_empty
+from ._sparse import SparseBatch, SparseProduct
 
 _LEVELS = 2**16
 
@@ -37,7 +37,7 @@ class LinearEncoder(nn.Module):
 
     def __init__(self, n_features: int, n_components: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(large_empty(n_features, n_components))
+        self.weight = nn.Parameter(torch.empty(n_features, n_components))
         bound = (3 / n_components) ** 0.5
         nn.init.uniform_(self.weight, -bound, bound)
 

@@ -1,4 +1,4 @@
-"""The forward pass in numpy: against torch, in threads, and by its shortcut for float32."""
+"""The forward pass in numpy: against torch, in threads, and in either precision."""
 
 import threading
 
