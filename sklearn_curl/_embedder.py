@@ -15,17 +15,16 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.hashing import row_digests
+from ._data.hashing import SeenRows, row_digests
 from ._data.labels import check_weights
 from ._data.pairs import SimilarPairs
 from ._data.rows import Rows, as_rows
-from ._data.seen_rows import SeenRows
 from ._inference import embed, module_of
 from ._model.estimator import LastingEstimator, check_columns, forget_fit, unchanged_on_error
 from ._model.format import Record, pack, unpack
 from ._model.model import FitResult
 from ._pretrained.transformer import Pretrained, follow_move
-from ._training.inputs.supervision import (
+from ._training.supervision import (
     Supervision,
     check_like_pairs,
     find_supervision,
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
     import torch
     from torch import nn
 
-    from ._training.inputs.data import TrainingData
+    from ._training.data import TrainingData
 
 _HYPERPARAMETERS = ("temperature", "learning_rate", "batch_size", "max_epochs")
 _RECORDS = ("best_params", "trials", "history", "validation_score", "blends")

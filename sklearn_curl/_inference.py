@@ -32,7 +32,7 @@ def in_torch(model: Model, n_rows: int, device: Any) -> Encode | None:
         if stays or not is_installed("torch"):
             return None
 
-    from ._recipes.registry import network_of
+    from ._recipes import network_of
     from ._torch.devices import CPU, find_device
 
     device = find_device(device, or_cpu=True)
@@ -47,7 +47,7 @@ def in_torch(model: Model, n_rows: int, device: Any) -> Encode | None:
 def module_of(model: Model) -> "nn.Module":
     """Hand out the encoder as a module. What the user does to it changes the model."""
     require("ContrastiveEmbedder.encoder_", "torch")
-    from ._recipes.registry import recipe_of
+    from ._recipes import recipe_of
 
     if model.encoder.module is None:
         model.encoder.module = recipe_of(model).restore(model.encoder)

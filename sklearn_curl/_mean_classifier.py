@@ -15,8 +15,7 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._classification.calibration import fit_scale, merge_copies
-from ._classification.ranking import stack_chunks, top_k
+from ._classification import fit_scale, merge_copies, stack_chunks, top_k
 from ._data.ids import refuse_lookalikes
 from ._data.labels import (
     as_labels,

@@ -18,7 +18,7 @@ from sklearn_curl._data.rows import unit_length
 from sklearn_curl._matching import prior
 from sklearn_curl._matching.blocking import N_CANDIDATES, PRETRAINED, BlockingIndex
 from sklearn_curl._matching.comparison import Comparisons
-from sklearn_curl._matching.network import SHIPPED
+from sklearn_curl._matching.prior import SHIPPED
 from sklearn_curl._matching.records import RecordVectorizer
 from sklearn_curl._matching.table import RecordTable
 from sklearn_curl._preprocessing.cells import LATEST_READER

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .frames import names_of, wrap
-from .graph import Edges, Groups
+from .graph import Edges, Groups, NonMatches
 from .hashing import hash_rows, row_digests
 from .ids import check_ids, id_codes
-from .non_matches import NonMatches
 from .rows import Rows, Stacked, as_rows, as_typed, describe, is_frame, is_missing
 
 

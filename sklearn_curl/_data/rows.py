@@ -1,19 +1,22 @@
 """Rows in any ordinary container: what kind they are, and how to pick some by position."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
-from .._utils.limits import check_limit
+from .._utils.rules import check_limit
 from . import frames
 from .frames import is_frame
 
 Rows = Any  # an array, a CSR matrix, a DataFrame, or a Stacked of one of them
 Matrix = Any  # a 2-D float32 array, or a CSR array
 Kind = Literal["text", "vectors", "table", "images", "objects"]
+_SUFFIXES = (".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 class Stacked:
@@ -275,3 +278,37 @@ def _concatenate(top: Rows, bottom: Rows) -> Rows:
     if not (is_frame(top) and is_frame(bottom)):
         return np.concatenate([top, bottom])
     return frames.concatenate(top, bottom)
+
+
+def is_file(row: object) -> bool:
+    try:
+        return isinstance(row, str | os.PathLike) and Path(row).expanduser().is_file()
+    except (OSError, RuntimeError):  # a text that no path could be
+        return False
+
+
+def names_pictures(rows: Rows) -> bool:
+    """Whether nearly all of these rows end like image files, or are files of any name."""
+    if len(rows.shape) != 1:
+        return False
+    sample = spread_sample(rows, 100).tolist()
+    paths = [os.fspath(row) for row in sample if isinstance(row, str | os.PathLike)]
+    n_named = sum(path.strip().lower().endswith(_SUFFIXES) for path in paths)
+    if n_named > 0.9 * len(sample):
+        return True
+    return bool(paths) and all(os.sep in path and is_file(path) for path in paths)
+
+
+def are_pictures(rows: Rows) -> bool:
+    return kind_of(rows) in {"images", "objects"} or names_pictures(rows)
+
+
+def refuse_picture_paths(rows: Rows, name: str) -> None:
+    """Read as text, paths would teach a model the names of their folders."""
+    if names_pictures(rows):
+        raise ValueError(
+            f"{name} holds the paths of pictures, such as {rows[:1].tolist()[0]!r}. To read the "
+            'pictures, give a list of them to preprocessor=Pretrained("facebook/dinov2-small"), '
+            "or to FewShotClassifier with that as pretrained=. To read the names as text, set "
+            "preprocessor='words', or 'text' in column_kinds."
+        )

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from .._classification.precision import labels_needed, safe_threshold
+from .._classification import labels_needed, safe_threshold
 from .._data import frames
 from .._data.labels import is_unlabeled
 from .._data.rows import Rows, as_objects, kind_of, squared_norms
+from .corpus import Threads
 from .features import Batch
 from .predictor import Predictor
-from .threads import Threads
 
 ALONE, IN_CONTEXT, POOLED = "alone", "in context", "pooled"  # the ways in which one can ask
 _UNFAMILIAR = 0.1  # A row is doubted if it is further from every class than all but this share.

@@ -15,13 +15,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._classification.ranking import top_k
+from .._classification import top_k
 from .._data.ids import check_ids, id_codes
-from .._data.labels import check_weights
+from .._data.labels import Targets, check_weights, micro_f1_terms, read_targets
 from .._data.pairs import SimilarPairs, as_pairs
-from .._data.pictures import are_pictures
-from .._data.rows import Rows, as_objects, as_rows, kind_of, take
-from .._data.targets import Targets, micro_f1_terms, read_targets
+from .._data.rows import Rows, are_pictures, as_objects, as_rows, kind_of, take
 from .._embedder import ContrastiveEmbedder
 from .._model.estimator import (
     LastingEstimator,
@@ -32,13 +30,13 @@ from .._model.estimator import (
 )
 from .._model.format import Record
 from .._pretrained.transformer import PRETRAINED_RULE, Pretrained, follow_move
-from .._training.inputs.supervision import check_like_pairs, how_to_pass
+from .._training.supervision import check_like_pairs, how_to_pass
 from .._utils import rules
-from .._utils.limits import check_limit
 from .._utils.progress import progress_bar
+from .._utils.rules import check_limit
 from .._utils.warnings import NoSimilarityWarning
 from .abstaining import Outcomes, sure_answers
-from .corpus import Corpus
+from .corpus import Corpus, Threads
 from .descriptions import Phrases
 from .explaining import explain
 from .extraction import Extractor
@@ -46,7 +44,6 @@ from .features import PRETRAINED, PretrainedVectors
 from .fitting import Labels, fit_model
 from .model import FewShotModel
 from .suggestion import next_rows
-from .threads import Threads
 
 # Stands in the saved parameters of a distilled classifier for a transformer that taught it
 _TEACHER_NOT_SAVED = "<a transformer that was not saved>"

@@ -8,15 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from .._data.ids import one_hot, refuse_lookalikes
-from .._data.labels import check_labels
-from .._data.pictures import are_pictures
-from .._data.rows import as_objects, kind_of
-from .._data.targets import positions
-from .base_estimators import Base
-from .estimating import TrainingSet
+from .._data.labels import check_labels, positions
+from .._data.rows import are_pictures, as_objects, kind_of
+from .base_estimators import Base, TrainingSet
+from .corpus import GROUP, Threads
 from .features import INPUT, LEARNED, PRETRAINED, Batch, PretrainedVectors, vectors_of
 from .folds import Fold
-from .threads import GROUP, Threads
 
 _SEEDS = 16  # rows a class; 8 and 40 each did over a point worse
 _ENOUGH_LABELS = 10  # for a class to need no seed; with 5, a first label could do harm

@@ -13,11 +13,10 @@ from scipy.special import logsumexp
 from scipy.stats import rankdata
 
 from .._data import frames
-from .._data.pictures import are_pictures
-from .._data.rows import Rows, as_objects, kind_of, spread_sample, take
-from .._preprocessing.splitting import typed_words
+from .._data.rows import Rows, are_pictures, as_objects, kind_of, spread_sample, take
+from .._preprocessing.tokens import typed_words
+from .corpus import Threads
 from .predictor import Predictor
-from .threads import Threads
 
 _LEAST_EFFECT = 1e-4  # on the log odds; less may be the rounding of float32
 _VALUES_AT_ONCE = 2**19  # words or cells, in all copies of the rows

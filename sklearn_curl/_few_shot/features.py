@@ -11,10 +11,10 @@ from scipy import sparse
 
 from .._data.rows import Matrix, Rows, squared_norms, take, unit_length, whole
 from .._embedder import ContrastiveEmbedder
-from .._preprocessing.plans import Cells, join_texts
+from .._preprocessing.columns import Cells, join_texts
 from .._preprocessing.preprocessor import Preprocessor
 from .._utils.warnings import collecting
-from .threads import WINDOWS, Threads
+from .corpus import WINDOWS, Threads
 
 INPUT, PRETRAINED = "input", "pretrained"
 LEARNED = {INPUT: "learned", PRETRAINED: "learned on pretrained"}

@@ -12,25 +12,23 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from .._classification.cross_fitting import cross_fit
-from .._data.seen_rows import SeenRows
-from .._data.targets import Targets
+from .._classification import cross_fit
+from .._data.hashing import SeenRows
+from .._data.labels import Targets
 from .._utils.progress import progress, show_stage
 from .._utils.threads import run_in_threads
 from .._utils.warnings import at_the_call
 from .base_estimators import PHRASES, Base, Setting, base_estimators
-from .corpus import Corpus
+from .corpus import CONTEXTS, Corpus
 from .descriptions import Phrases, seed_rows
 from .explaining import typical_row
 from .extraction import Extracted
 from .features import INPUT, KERNEL, PRETRAINED
 from .folds import Fold, split_labels
-from .held_out import HeldOut, HeldRows, hold_out
 from .model import FewShotModel
 from .predictor import Predictor, Task
-from .report import gain_from_all_labels, report
+from .report import HeldOut, HeldRows, gain_from_all_labels, hold_out, report
 from .stacking import OutOfFold, Stack, key_of
-from .threads import CONTEXTS
 
 _MOST_JUDGED = 4000  # labels; more would not change the weights
 _MOST_SCORES = 2**23  # of a base estimator, for all judged rows and classes

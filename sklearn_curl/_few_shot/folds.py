@@ -7,17 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._classification.cross_fitting import group_folds
+from .._classification import group_folds
 from .._data.graph import components_of
 from .._data.ids import one_hot
 from .._data.rows import unit_length
-from .base_estimators import COPIED_LABELS, LABELS, PHRASES, Base
-from .estimating import TrainingSet, fit_linear
+from .base_estimators import COPIED_LABELS, LABELS, PHRASES, Base, TrainingSet, fit_linear
+from .corpus import GROUP
 from .features import Batch
-from .linear import Linear, add_up
-from .predictor import Task
+from .predictor import Linear, Task, add_up
 from .stacking import Stack, estimate_shares
-from .threads import GROUP
 
 # With fewer, a fit from 5 labels a class would lose too many. More gained nothing.
 _FOLDS_A_HALF = 3

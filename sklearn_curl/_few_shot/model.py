@@ -6,14 +6,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._data.seen_rows import SeenRows
+from .._data.hashing import SeenRows
 from .._embedder import ContrastiveEmbedder
 from .._model.format import Record, add_records, pack, unpack
 from .abstaining import ALONE, IN_CONTEXT, Outcomes
+from .cross_fitting import Twin
 from .features import Input, Kernel, Learned, Place, PretrainedVectors, Sources, View
-from .halves import Twin
-from .linear import Linear, Term
-from .predictor import Predictor
+from .predictor import Linear, Predictor, Term
 
 Entry = dict[str, Any]  # of the report
 

@@ -7,22 +7,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.utils.extmath import safe_sparse_dot
 
 from .._data.hashing import row_digests
 from .._data.ids import check_ids, codes_with_loners, one_hot
-from .._data.rows import Rows, as_numbers, as_typed, take, unit_length
+from .._data.labels import row_chunks
+from .._data.rows import Matrix, Rows, as_numbers, as_typed, take, unit_length
 from .._preprocessing.sharing import shared_reading
 from .._preprocessing.sketch import sketch
 from .abstaining import are_empty, judge, measure
-from .clustering import cluster_beside, cosines_to
+from .corpus import Threads
+from .extraction import VectorStore
 from .features import INPUT, LEARNED, PRETRAINED, Batch, PretrainedVectors
 from .model import FewShotModel
-from .pretrained import VectorStore
-from .threads import Threads
 
 _MOST_POINTS = 20_000  # to cluster, unless many rows are asked for
 _SKETCH_WIDTH = 512  # for words, which are slow to cluster; it moves a cosine by about 0.04
 _LEAST_WEIGHT = 0.1  # of a row that the classifier is sure of, since it may be wrong
+_ROUNDS = 10
 
 
 def suggest_rows(
@@ -169,3 +171,47 @@ def _check_enough(n: int, n_free: int, has_groups: bool) -> None:
             f"{n=}, but only {n_free} {'groups' if has_groups else 'rows'} are left to choose "
             "from. Lower n."
         )
+
+
+def cosines_to(points: Matrix, centres: Matrix) -> np.ndarray:
+    return safe_sparse_dot(points, centres.T, dense_output=True)
+
+
+def _nearest(points: Matrix, centres: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Give each point's nearest centre, and the cosine to it."""
+    nearest, best = np.empty(points.shape[0], int), np.empty(points.shape[0])
+    for chunk in row_chunks(points.shape[0], centres.shape[0]):
+        cosines = cosines_to(points[chunk], centres)
+        nearest[chunk], best[chunk] = cosines.argmax(axis=1), cosines.max(axis=1)
+    return nearest, best
+
+
+def cluster_beside(
+    points: Matrix, weights: np.ndarray, fixed: Matrix, n: int, rng: np.random.RandomState
+) -> tuple[np.ndarray, Matrix]:
+    """Give each point's cluster and the centres, the heaviest first. The ``fixed`` ones are -1."""
+    covered = _nearest(points, fixed)[1] if fixed.shape[0] else np.full(len(weights), -1.0)
+    seeds = _seeds(points, weights, covered, n, rng)
+    centres = points[seeds]
+    for _ in range(_ROUNDS):
+        cluster, best = _nearest(points, centres)
+        cluster[best < covered] = -1
+        cluster[seeds] = np.arange(n)  # so that none is ever empty
+        centres = unit_length((one_hot(cluster, n).T * weights.astype(np.float32)).tocsr() @ points)
+    order = np.argsort(-np.bincount(cluster + 1, weights)[1:], kind="stable")
+    return np.where(cluster < 0, -1, np.argsort(order)[cluster]), centres[order]
+
+
+def _seeds(
+    points: Matrix, weights: np.ndarray, covered: np.ndarray, n: int, rng: np.random.RandomState
+) -> np.ndarray:
+    """Greedy k-means++: of a few far points, take the one that brings the others nearest."""
+    distances, seeds = (1 - covered).clip(min=1e-9), np.empty(n, int)
+    for number in range(n):
+        odds = weights * distances
+        tried = rng.choice(len(odds), 2 + int(np.log(n) * 2), p=odds / odds.sum())
+        after = np.minimum(distances, (1 - cosines_to(points[tried], points)).clip(min=1e-9))
+        best = (after @ weights).argmin()
+        distances, seeds[number] = after[best], tried[best]
+        distances[tried[best]] = 0
+    return seeds

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from .._classification.cross_fitting import cross_fit, group_folds
+from .._classification import cross_fit, group_folds
 from .._data.pairs import SimilarPairs
 from .._embedder import ContrastiveEmbedder
 from .._utils.warnings import NothingLearnedWarning
@@ -31,8 +31,7 @@ from .learning import (
     pair_features,
 )
 from .model import MatchingModel, ScoredPairs, view_of
-from .network import Network
-from .prior import CandidatePairs, Rounds
+from .prior import CandidatePairs, Network, Rounds
 from .records import RecordVectorizer
 from .report import Entry, empty_report, held_out_of, report_of
 from .table import RecordTable

@@ -19,8 +19,7 @@ from .blocking import PRETRAINED, NeighbourGraph, keys_of, paired, pairs_of, ran
 from .comparison import in_chunks
 from .model import BaseMatchingModel, ScoredPairs
 from .records import Records, arranged, row_maxima
-from .table import RecordTable
-from .terms import digests_of
+from .table import RecordTable, digests_of
 
 _SPARE_COLUMNS = 2**16
 

@@ -9,12 +9,11 @@ from joblib import effective_n_jobs
 from scipy.optimize import minimize
 from scipy.special import expit, logit, xlogy
 
-from .._classification.cross_fitting import cross_fit
+from .._classification import cross_fit
 from .._utils.progress import show_stage
 from .blocking import keys_of, paired, pairs_of
 from .comparison import are_among, in_chunks, in_order
-from .network import SURE
-from .prior import CandidatePairs, Rounds, highest, leads
+from .prior import SURE, CandidatePairs, Rounds, highest, leads
 
 LEARNED = "learned"  # the view of an embedder that was trained on the known matches
 BANDS = np.array([-8, -6, -4, -2, -1, 0, 1, 2, 4])  # of log odds, within which pairs count as alike

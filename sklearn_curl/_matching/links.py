@@ -6,7 +6,7 @@ Copies were scored once, as the first of their kind. Here they get their links.
 import numpy as np
 
 from .._data.graph import ranges
-from .._utils.limits import check_limit
+from .._utils.rules import check_limit
 from .blocking import NO_PAIRS, keys_of, pairs_of
 from .comparison import in_order
 from .model import OF_COPIES, OF_NEARLY_EMPTY_COPIES, BaseMatchingModel

@@ -14,18 +14,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._cache.keys import key_of
-from .._cache.storage import cached
+from .._cache import cached, key_of
 from .._embedder import ContrastiveEmbedder, inner_embedder
 from .._model.estimator import LastingEstimator, forget_fit, seed_of, unchanged_on_error
-from .._model.format import Record, add_records, pack, unpack
-from .._model.portable import on_the_cpu
+from .._model.format import Record, add_records, on_the_cpu, pack, unpack
 from .._preprocessing.cells import LATEST_READER
 from .._preprocessing.preprocessor import fit_transformer
 from .._pretrained.transformer import PRETRAINED_RULE, as_transformer, follow_move
 from .._utils import rules
-from .._utils.limits import check_limit
 from .._utils.progress import progress_bar
+from .._utils.rules import check_limit
 from .blocking import N_CANDIDATES, NO_PAIRS, PRETRAINED
 from .clusters import check_known_ids, cluster_ids
 from .fitting import LabelFitting, without_labels
@@ -35,8 +33,7 @@ from .labels import PairLabels, check_pairs
 from .learning import Forest, LinearCorrection
 from .links import links, pair_probabilities
 from .model import BaseMatchingModel, FittedTables, MatchingModel
-from .network import load_networks
-from .prior import TableEstimates
+from .prior import TableEstimates, load_networks
 from .records import Records, RecordVectorizer
 from .report import held_out_of
 from .review import column_effects, suggestions

@@ -14,8 +14,7 @@ from .blocking import NO_PAIRS, BlockingIndex, nearest_vectors
 from .comparison import Comparisons, are_among, in_order
 from .labels import PairLabels
 from .learning import LEARNED, Forest, LinearCorrection, learned_measures, pair_features
-from .network import Network
-from .prior import CandidatePairs, Rounds, TableEstimates
+from .prior import CandidatePairs, Network, Rounds, TableEstimates
 from .records import Records
 from .table import RecordTable
 

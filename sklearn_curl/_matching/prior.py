@@ -5,13 +5,15 @@ starts from the pairs' log odds so far, and counts what they say of the table: t
 that have a match, and how often matches and other pairs agree in each column. A small network then
 gives each pair new log odds, from its comparison, those counts, and its records' rivals.
 
-Saved models rely on the networks' inputs, and on the order of those.
+``python -m benchmarks.prior.train`` trains the networks, on generated tables with any share of
+duplicates. Saved models rely on the networks' inputs, and on the order of those.
 """
 
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -20,7 +22,6 @@ from scipy.special import expit
 
 from .blocking import PRETRAINED, keys_of, paired, places_of
 from .comparison import DISAGREES, N_LEVELS, Comparisons, in_chunks
-from .network import SURE, Network, forward
 from .records import Records
 
 Index = np.ndarray | slice  # of pairs
@@ -32,6 +33,10 @@ _CUTS = np.array([-3, -1, 1, 3, 5])  # log odds at which the records with a matc
 _MOST_FIRST_WEIGHT, _FEW_MATCHES = 0.75, 30
 _HOPELESS = -9  # log odds. Such pairs, which are most, are spared the later rounds.
 _CHUNK_CELLS = 2**14  # so that the layers stay in the processor's cache
+Network = dict[str, np.ndarray]  # the weights of several members, stacked
+
+SURE = 12.0  # the largest log odds
+SHIPPED = Path(__file__).with_name("prior.npz")
 
 
 @dataclass
@@ -436,3 +441,51 @@ def leads(own: np.ndarray, best: np.ndarray, listed: np.ndarray) -> list[np.ndar
         is_itself_or_above = listed >= best[:, rank] - 1e-3
         gaps.append((own - np.where(is_itself_or_above, best[:, rank + 1], best[:, rank])) / 6)
     return [*gaps, np.tanh(6 * gaps[0])]
+
+
+def load_networks() -> list[Network]:
+    """Give one for each round."""
+    networks: dict[str, Network] = {}
+    with np.load(SHIPPED) as arrays:
+        for key, array in arrays.items():
+            number, name = key.split("/")
+            networks.setdefault(number, {})[name] = array
+    return list(networks.values())
+
+
+def forward(network: Network, *inputs: np.ndarray) -> np.ndarray:
+    """Average the members' log odds. On tables unlike those that it saw, one alone is erratic."""
+    members = zip(*network.values(), strict=True)
+    log_odds = [_forward(dict(zip(network, own, strict=True)), *inputs) for own in members]
+    return np.clip(log_odds, -SURE, SURE).mean(axis=0)
+
+
+def _forward(
+    weights: Network,
+    columns: np.ndarray,
+    is_filled: np.ndarray,
+    ends: np.ndarray,
+    whole: np.ndarray,
+) -> np.ndarray:
+    """The same layers read every column, and both ends, so their number and order do not matter."""
+
+    def layer(name: str, inputs: np.ndarray) -> np.ndarray:
+        weight, bias = (weights[f"{name}.{own}"].astype(np.float32) for own in ("weight", "bias"))
+        outputs = inputs.reshape(-1, inputs.shape[-1]) @ weight.T
+        outputs += bias
+        return outputs.reshape(*inputs.shape[:-1], len(bias))
+
+    def two_layers(name: str, inputs: np.ndarray) -> np.ndarray:
+        for own in (f"{name}.0", f"{name}.2"):
+            inputs = layer(own, inputs)
+            np.maximum(inputs, 0, out=inputs)
+        return inputs
+
+    columns, ends = two_layers("column", columns) * is_filled, two_layers("end", ends)
+    pooled = [
+        columns.sum(axis=0),
+        columns.max(axis=0, initial=0),
+        ends.sum(axis=0),
+        ends.max(axis=0),
+    ]
+    return layer("out", two_layers("pair", np.hstack([*pooled, whole])))[:, 0]

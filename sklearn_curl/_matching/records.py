@@ -11,10 +11,9 @@ from scipy import sparse
 from .._data.graph import offsets_of
 from .._data.rows import Matrix, as_objects, scaled_rows, squared_norms, unit_length
 from .._preprocessing.cells import LATEST_READER
-from .._preprocessing.splitting import LATEST
 from .._preprocessing.text import find_keys, idf_of
-from .table import RecordTable
-from .terms import DIGIT, Counted, align
+from .._preprocessing.tokens import LATEST
+from .table import DIGIT, Counted, RecordTable, align
 
 WORD_KINDS = PLAIN, SHORT, NUMBER, CODE = range(4)  # "road", "iv", "1984" and "kx350"
 

@@ -14,9 +14,8 @@ from sklearn.utils.validation import validate_data
 
 from .._data.rows import Rows, Stacked, take
 from .._version import __version__
-from .format import FORMAT, Record
+from .format import FORMAT, Record, on_the_cpu
 from .migration import up_to_date
-from .portable import on_the_cpu
 
 _ROUTED_METHODS = ("fit", "partial_fit", "score", "predict", "predict_proba", "decision_function")
 

@@ -3,23 +3,26 @@
 The types and the keys are a promise. To rename a field of these classes, keep its key in `_KEYS`.
 """
 
+import copy
+import io
+import pickle
+import sys
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
 from scipy import sparse
 
-from .._data.seen_rows import SeenRows
+from .._data.hashing import SeenRows
 from .._preprocessing.boilerplate import Boilerplate
 from .._preprocessing.cleaning import Cleaner
 from .._preprocessing.numbers import Channels, Scaler, SparseScaler, Unscaled
 from .._preprocessing.preprocessor import Preprocessor
 from .._preprocessing.table import Table
-from .._preprocessing.table_format_1 import TableOfFormat1
 from .._preprocessing.text import Subwords, Words, WordSequences
-from .encoder import OWN, Encoder
-from .model import FitResult, Hyperparameters, KeptInput, Model
-from .portable import on_the_cpu
+from .model import OWN, Encoder, FitResult, Hyperparameters, KeptInput, Model
 from .quantization import QuantizedTable
+from .table_format_1 import TableOfFormat1
 
 FORMAT = 4
 
@@ -113,3 +116,32 @@ def unpack(value: Any) -> Any:
 
 def _is_record(value: Any) -> bool:
     return type(value) is dict and isinstance(value.get("type"), str)
+
+
+class _Finder(pickle.Pickler):
+    """It walks through all that a pickle would hold, and notes the tensors on a device."""
+
+    def __init__(self, torch: Any) -> None:
+        super().__init__(io.BytesIO())
+        self.torch = torch
+        self.on_the_cpu: dict[int, Any] = {}
+
+    def persistent_id(self, value: Any) -> Any:
+        if not isinstance(value, self.torch.Tensor):
+            return 0 if hasattr(value, "__array_interface__") else None  # arrays hold no tensor
+        if not value.is_cpu:
+            moved = value.detach().cpu()
+            if isinstance(value, self.torch.nn.Parameter):
+                moved = self.torch.nn.Parameter(moved, value.requires_grad)
+            self.on_the_cpu[id(value)] = moved
+        return 0
+
+
+def on_the_cpu(value: Any) -> Any:
+    """Give the object or, if it holds tensors on a device at any depth, a copy with them moved."""
+    if (torch := sys.modules.get("torch")) is None:
+        return value
+    finder = _Finder(torch)
+    with suppress(pickle.PicklingError, AttributeError, TypeError):  # cloudpickle may yet save it
+        finder.dump(value)
+    return copy.deepcopy(value, finder.on_the_cpu) if finder.on_the_cpu else value

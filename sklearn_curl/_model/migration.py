@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from .._data.rows import unit_length
-from .._preprocessing.plans import hashed_levels
+from .._preprocessing.columns import hashed_levels
 
 Record = dict[str, Any]
 
@@ -98,7 +98,7 @@ def _matcher(old: Record) -> Record:
         return {key: part for key, part in record.items() if key != "type"}
 
     no_rows, no_pairs = np.zeros(0, int), np.zeros((0, 2), int)
-    labels = {"type": "labels", "keys": [no_rows, no_rows], "things": [no_rows, no_rows]}
+    labels: Record = {"type": "labels", "keys": [no_rows, no_rows], "things": [no_rows, no_rows]}
     labels |= {"is_grouped": np.zeros(0, bool), "matches": no_pairs, "non_matches": no_pairs}
     return old | {
         "type": "matcher_3",

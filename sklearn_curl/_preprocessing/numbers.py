@@ -20,7 +20,7 @@ from .._data.rows import (
     take,
     whole,
 )
-from .._utils.limits import check_limit
+from .._utils.rules import check_limit
 from .features import DenseFeatures, SparseFeatures
 
 # How many axes X can have in each layout

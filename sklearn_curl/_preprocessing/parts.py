@@ -11,13 +11,19 @@ import numpy as np
 
 from .._data import frames
 from .._data.graph import Groups, ranges
-from .._data.pictures import names_pictures
-from .._data.rows import Rows, as_objects, describe, kind_of, spread_sample, take, whole
-from .columns import Column
-from .markup import without_markup
-from .plans import text_columns
-from .splitting import UNSPACED
-from .tokens import as_text
+from .._data.rows import (
+    Rows,
+    as_objects,
+    describe,
+    kind_of,
+    names_pictures,
+    spread_sample,
+    take,
+    whole,
+)
+from .cleaning import without_markup
+from .columns import Column, text_columns
+from .tokens import UNSPACED, as_text
 
 # On posts, reviews and articles, parts of 6 or 20 words lost a point from five labels, and 40 five.
 _PART_WORDS = 12

@@ -11,7 +11,6 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._data.graph import SimilarityGraph
-from .._data.pictures import names_pictures, refuse_picture_paths
 from .._data.rows import (
     Kind,
     Rows,
@@ -20,6 +19,8 @@ from .._data.rows import (
     describe_kind,
     is_frame,
     kind_of,
+    names_pictures,
+    refuse_picture_paths,
     spread_sample,
     squared_norms,
     stacked,
@@ -27,9 +28,9 @@ from .._data.rows import (
     whole,
 )
 from .cleaning import Cleaner
+from .columns import WORDY
 from .features import DenseFeatures, Features, SequenceFeatures, SparseFeatures, TokenizerFeatures
 from .numbers import Channels, Scaler, SparseScaler, Unscaled, holds_sparse
-from .plans import WORDY
 from .sharing import is_shared, once
 from .table import Table
 from .text import PHRASE_WEIGHT, Subwords, Words, WordSequences, text_step_for

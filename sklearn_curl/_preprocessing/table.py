@@ -11,10 +11,19 @@ from .._data.graph import SimilarityGraph, some_pairs
 from .._data.rows import Rows, as_objects, is_frame, unit_length, whole
 from .cells import LATEST_READER, as_code
 from .cleaning import Cleaner
-from .columns import AND_CODE, MAX_LEVELS, Plan
+from .columns import (
+    AND_CODE,
+    MAX_LEVELS,
+    MEASURED,
+    WORDY,
+    Cells,
+    Plan,
+    join_texts,
+    plan_columns,
+    within_range,
+)
 from .features import DenseFeatures, SparseFeatures
 from .numbers import Scaler, check_numbers, moments
-from .plans import MEASURED, WORDY, Cells, join_texts, plan_columns, within_range
 from .sketch import signs, sketch
 from .text import Words, text_step_for
 
@@ -164,11 +173,9 @@ class Table:
             else:
                 shares = between_knots(cells.values(position, plan), plan["knots"])
             blocks.append(sparse.csr_array(shares * plan.get("weight", 1.0)))
-        if words is None:
-            return SparseFeatures(sparse.hstack(blocks, "csr"))
-        return SparseFeatures(
-            sparse.hstack([words, *(self.side_weight * b for b in blocks)], "csr")
-        )
+        if words is not None:
+            blocks = [words, *(self.side_weight * block for block in blocks)]
+        return SparseFeatures(sparse.hstack(blocks, "csr"))
 
     def _blocks(self, cells: Cells, words: sparse.csr_array | None) -> list[Any]:
         """All numbers as one block, if there are any, and then a block for each other column."""

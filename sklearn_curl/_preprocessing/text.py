@@ -18,8 +18,7 @@ from .._utils.warnings import warn_of_input
 from .features import Factors, SequenceFeatures, SparseFeatures
 from .sharing import once
 from .sketch import mixed
-from .splitting import LATEST
-from .tokens import Tokens, tokenize
+from .tokens import LATEST, Tokens, tokenize
 
 _MAX_TERMS = 2**17
 _MAX_PHRASES = 2**17

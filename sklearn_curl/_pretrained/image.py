@@ -16,8 +16,8 @@ from transformers import AutoImageProcessor, AutoModel
 from .._data.rows import Rows, describe, is_missing, is_tensor, to_numpy
 from .._preprocessing.numbers import guess_layout
 from .._torch.devices import advice_on_memory
-from .._utils.limits import check_limit
 from .._utils.progress import progress
+from .._utils.rules import check_limit
 
 _SIGNS_OF_CROPPING = ("do_center_crop", "crop_pct", "data_config")  # ConvNeXt's and timm's last
 _USUAL_SIDE = 256  # for a processor that names none

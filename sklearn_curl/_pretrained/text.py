@@ -10,8 +10,16 @@ import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
 
-from .._data.pictures import is_file, names_pictures
-from .._data.rows import Rows, as_objects, describe, kind_of, spread_sample, unit_length
+from .._data.rows import (
+    Rows,
+    as_objects,
+    describe,
+    is_file,
+    kind_of,
+    names_pictures,
+    spread_sample,
+    unit_length,
+)
 from .._torch.devices import advice_on_memory, computes_in_bfloat16
 from .._utils.progress import progress
 from .tokenizing import as_texts, split_long, warn_if_cut, warn_if_unknown

@@ -22,8 +22,8 @@ from .._preprocessing.features import (
     TokenizerFeatures,
     n_features,
 )
+from ..encoders._modules import drop, dropout_factors
 from ..encoders._sparse import SparseBatch
-from ..encoders._vectors import drop, dropout_factors
 from .devices import has_room, to_device
 
 # None, the user's function, or the share of features to drop (images are also flipped and shifted)

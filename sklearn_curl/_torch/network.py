@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._data.rows import Rows, chunks
-from .._model.encoder import OWN, Encoder, NotFinite
-from .._model.model import Model
+from .._model.model import OWN, Encoder, Model, NotFinite
 from .._preprocessing.features import DenseFeatures, Features, n_features
 from .._preprocessing.preprocessor import Preprocessor
 from .batches import Batches

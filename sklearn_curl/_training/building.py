@@ -11,16 +11,15 @@ from .._data.graph import Groups, SimilarityGraph
 from .._data.rows import to_numpy
 from .._model.model import Hyperparameters
 from .._preprocessing.features import subset
-from .._recipes.base import Recipe
-from .._recipes.registry import RECIPES
+from .._recipes import RECIPES, Recipe
 from .._torch.devices import check_fits, private_generator
 from .._torch.network import Network, check_ids
 from .._utils.rules import is_auto
-from .inputs.data import TrainingData
-from .inputs.parameters import LOSSES, Parameters
-from .steps.merging import Centres, Merge, among_neighbours, merge
-from .steps.objective import Objective
-from .steps.sampler import Sampler
+from .data import TrainingData
+from .merging import Centres, Merge, among_neighbours, merge
+from .objective import Objective
+from .parameters import LOSSES, Parameters
+from .sampler import Sampler
 
 
 def recipe_for(data: TrainingData, hyper: Hyperparameters) -> Recipe:

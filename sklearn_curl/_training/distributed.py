@@ -21,7 +21,7 @@ from torch import distributed as dist
 from .._data.graph import offsets_of
 from .._torch.devices import find_device
 from ..encoders._sparse import row_gradient
-from .steps.optimizer import touched_rows
+from .optimizer import touched_rows
 
 T = TypeVar("T")
 

@@ -4,25 +4,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from .._cache.keys import Unkeyable, fingerprint, key_of
-from .._cache.storage import cached
-from .._model.encoder import OWN
+from .._cache import Unkeyable, cached, fingerprint, key_of
 from .._model.format import FORMAT, pack, unpack
-from .._model.model import FitResult
+from .._model.model import OWN, FitResult
 from .._preprocessing.features import hash_features
-from .._recipes.registry import network_of
+from .._recipes import network_of
 from .._torch.devices import find_device
 from .._utils.progress import progress_bar
 from .._utils.rules import is_auto
-from .checkpoint import Checkpoint
+from .data import TrainingData, augmentation
 from .distributed import Runtime
-from .fit import fit, fit_chunk
-from .inputs.data import TrainingData, augmentation
-from .inputs.parameters import Parameters, check_unchanged
-from .inputs.supervision import Supervision
-from .tuning.guesses import check_blocks
-from .validation.keep_input import resolve, with_kept_input
-from .validation.ranking import RankingTasks
+from .fit import Checkpoint, fit, fit_chunk
+from .keep_input import resolve, with_kept_input
+from .parameters import Parameters, check_unchanged
+from .ranking import RankingTasks
+from .supervision import Supervision
+from .tuning import check_blocks
 
 
 def prepare(

@@ -3,30 +3,67 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
+import torch
+
+from .._cache import Archive, Folder
 from .._data.graph import SimilarityGraph
+from .._data.hashing import SeenRows
 from .._data.rows import to_numpy
-from .._data.seen_rows import SeenRows
 from .._model.model import FitResult, Hyperparameters, Model
 from .._preprocessing.features import usage_of
-from .._recipes.registry import network_of
+from .._recipes import network_of
 from .._torch.devices import CPU, advice_on_memory, to_tensor
 from .._torch.network import Network
 from .._utils.rules import is_auto
 from .building import build_network, may_merge, recipe_for
-from .checkpoint import Checkpoint
-from .inputs.data import TrainingData
+from .data import TrainingData
+from .distributed import ProcessGroup
+from .ranking import ValidationResult
 from .trainer import Trainer
-from .tuning.guesses import as_parameters
-from .tuning.trials import is_tuned, record, tune
-from .validation.ranking import ValidationResult
-from .validation.validator import Validator
+from .tuning import as_parameters, is_tuned, record, tune
+from .validator import Validator
 
 _LEAST_SIGNAL = 3  # standard errors
 _CONTINUED = ("temperature", "learning_rate", "batch_size", "max_epochs")
 
 Trials = list[dict[str, Any]]
+
+
+class _TorchArchive(Archive):
+    """torch's own zip file, whose tensors load on any device."""
+
+    parameter = what = "checkpoint"
+
+    def _dump(self, state: dict[str, Any], file: BinaryIO) -> None:
+        torch.save(state, file, pickle_protocol=4)
+
+    def _load(self) -> dict[str, Any]:
+        return torch.load(self.path, map_location="cpu", weights_only=False)
+
+
+class Checkpoint:
+    """The latest state of the fit with this key. With no folder or no key, nothing is kept."""
+
+    def __init__(self, folder: Folder | None, key: str | None, processes: ProcessGroup) -> None:
+        self.file, self.processes = None, processes
+        if folder is not None and key is not None:
+            self.file = _TorchArchive(Path(folder).expanduser() / f"fit-{key}.pt")
+
+    def load(self) -> dict[str, Any]:
+        return {} if self.file is None else self.processes.from_leader(self._read)
+
+    def _read(self) -> dict[str, Any]:
+        assert self.file is not None
+        with self.file:
+            return self.file.read()
+
+    def save(self, state: dict[str, Any]) -> None:
+        if self.file is not None and self.processes.leads:
+            with self.file:
+                self.file.write(state)
 
 
 def fit(data: TrainingData, previous: FitResult | None, checkpoint: Checkpoint) -> FitResult:

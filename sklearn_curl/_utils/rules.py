@@ -1,4 +1,4 @@
-"""Checking a parameter against what it may be, with an error that lists the choices."""
+"""Checking parameters, and the size of the input, with errors that say what is allowed."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -9,6 +9,18 @@ import numpy as np
 from joblib import Memory
 
 Rule = tuple[str, Callable[[Any], bool]]  # what is allowed, in words and as a test
+# Each limit, and what to do beyond it
+LIMITS = {
+    "characters in one text": (10_000_000, "Split it into parts."),  # three long novels
+    "columns": (200_000, "Select some, or give a sparse matrix."),  # thrice a table of all genes
+    "sparse columns": (2**24, "Hash them into fewer."),  # 16 times what HashingVectorizer gives
+    "classes": (5000, "For so many, use a MeanClassifier on the embedding, or a RecordMatcher."),
+    "categories": (1_000_000, "Read it as a 'code' or as 'text', in column_kinds."),
+    "pixels in one row": (2**20, "Scale them down, or read pictures with Pretrained."),
+    "pixels in one picture": (150_000_000, "Scale it down."),  # Pillow refuses 179 million
+    "candidates for one record": (1000, "Ask for fewer."),
+    "links": (50_000_000, "Drop the copies, or pass one_to_one=True."),  # about 4 GB
+}
 
 
 def integer(least: int) -> Rule:
@@ -65,3 +77,9 @@ def check_keys(name: str, given: Mapping[str, Any], known: Mapping[str, Rule], o
                 f"{', '.join(sorted(known)) or 'none'}."
             )
         check(f"{name}[{key!r}]", value, [known[key]])
+
+
+def check_limit(what: str, size: int, owner: str) -> None:
+    most, remedy = LIMITS[what]
+    if size > most:
+        raise ValueError(f"{owner} has {size:,} {what}, but the limit is {most:,}. {remedy}")

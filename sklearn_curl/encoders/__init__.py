@@ -9,8 +9,6 @@ require(__name__, "torch")
 
 # An instance that a user passes in is pickled as it is, so none holds one of a private class.
 
-from ._cnn import CNNEncoder
-from ._gru import GRUEncoder
-from ._vectors import LinearEncoder, MLPEncoder
+from ._modules import CNNEncoder, GRUEncoder, LinearEncoder, MLPEncoder
 
 __all__ = ["CNNEncoder", "GRUEncoder", "LinearEncoder", "MLPEncoder"]

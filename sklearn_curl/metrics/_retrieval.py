@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Bunch, check_array, check_scalar
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._classification.ranking import top_k
+from .._classification import top_k
 from .._data.ids import check_ids, codes_with_loners
 from .._data.labels import check_weights, row_chunks
 from .._data.rows import as_numbers

@@ -3,14 +3,12 @@
 from typing import TYPE_CHECKING
 
 from .._utils.dependencies import require
-from ._abstention import AbstentionDisplay
-from ._bound_curve import BoundCurveDisplay
+from ._classifier import AbstentionDisplay, FewShotReportDisplay
 from ._embedding import EmbeddingDisplay
+from ._history import BoundCurveDisplay, TrainingCurveDisplay
 from ._labels import LabelCurveDisplay
 from ._matches import MatchDisplay
-from ._report import FewShotReportDisplay
 from ._search import SearchDisplay
-from ._training import TrainingCurveDisplay
 
 if TYPE_CHECKING:
     from ._bound import BoundRecorder

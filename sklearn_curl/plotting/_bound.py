@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from skorch.callbacks import Callback
 
 from ..theory import loss_report
-from ._bound_curve import CURVES
+from ._history import CURVES
 
 
 class BoundRecorder(Callback):

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from sklearn_curl.datasets import _download, _fetch, fetch_cifar100, fetch_imdb, fetch_wiki3029
+from sklearn_curl.datasets import _fetch, fetch_cifar100, fetch_imdb, fetch_wiki3029
 
 QUIET = {"delay": 0, "verbose": False}
 WIKI = {"any/Zoë.txt": "c\né\n".encode(), "any/.NET.txt": b"b\na\n", "any/._Zoë.txt": b"\0\xff"}
@@ -173,7 +173,7 @@ def test_lasting_faults_leave_nothing_behind(server, tmp_path, fault, message):
     ],
 )
 def test_wrong_archives_leave_nothing_behind(server, tmp_path, monkeypatch, make_body, message):
-    monkeypatch.setattr(_download, "_MAX_BYTES", 10_000)
+    monkeypatch.setattr(_fetch, "_MAX_BYTES", 10_000)
     server.publish(make_body(tmp_path), checksum=False)
     with pytest.raises(OSError, match=message):
         fetch_wiki3029(data_home=tmp_path, **QUIET)
@@ -181,7 +181,7 @@ def test_wrong_archives_leave_nothing_behind(server, tmp_path, monkeypatch, make
 
 
 def test_a_silent_server_is_given_up_on(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(_download, "_TIMEOUT", 0.05)
+    monkeypatch.setattr(_fetch, "_TIMEOUT", 0.05)
     has_given_up = threading.Event()
     server.before_answer = has_given_up.wait
     try:
@@ -196,7 +196,7 @@ def test_an_interrupt_leaves_nothing_behind(tmp_path, monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_download.shutil, "copyfileobj", interrupt)
+    monkeypatch.setattr(_fetch.shutil, "copyfileobj", interrupt)
     with pytest.raises(KeyboardInterrupt):
         fetch_wiki3029(data_home=tmp_path, **QUIET)
     assert not any(tmp_path.iterdir())

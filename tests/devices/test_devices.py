@@ -61,7 +61,7 @@ def test_trains_and_then_predicts_the_same_on_the_cpu(case, device):
 def test_the_cnn_trains_alike_in_bfloat16_and_float32(monkeypatch):
     def losses(has_bfloat16):
         monkeypatch.setattr(
-            "sklearn_curl._training.steps.net.computes_in_bfloat16", lambda device: has_bfloat16
+            "sklearn_curl._training.net.computes_in_bfloat16", lambda device: has_bfloat16
         )
         rows, parameters = CASES["image"]
         fitted = embedder("cpu", **parameters).fit(rows, groups=groups)

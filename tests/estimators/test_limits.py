@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier
-from sklearn_curl._utils.limits import LIMITS
+from sklearn_curl._utils.rules import LIMITS
 
 
 def zeros(*shape):

@@ -15,7 +15,7 @@ from PIL import Image
 from sklearn.base import clone
 
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, Pretrained
-from sklearn_curl._cache.keys import fingerprint
+from sklearn_curl._cache import fingerprint
 from tests.hub import on_the_hub, write_tiny_bert
 
 pytestmark = pytest.mark.slow

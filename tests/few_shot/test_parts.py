@@ -8,16 +8,16 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from sklearn_curl import suggest_rows
-from sklearn_curl._classification.cross_fitting import cross_fit, group_folds
+from sklearn_curl._classification import cross_fit, group_folds
 from sklearn_curl._data.graph import Edges, Groups, membership_of
+from sklearn_curl._data.hashing import SeenRows
 from sklearn_curl._data.ids import one_hot
-from sklearn_curl._data.seen_rows import SeenRows
-from sklearn_curl._few_shot.estimating import BlockRidge
+from sklearn_curl._few_shot.base_estimators import BlockRidge
+from sklearn_curl._few_shot.corpus import Threads
+from sklearn_curl._few_shot.cross_fitting import Twin, split_in_halves, unseen_by
 from sklearn_curl._few_shot.folds import split_labels
-from sklearn_curl._few_shot.halves import Twin, split_in_halves, unseen_by
 from sklearn_curl._few_shot.predictor import Task
 from sklearn_curl._few_shot.stacking import fit_weights
-from sklearn_curl._few_shot.threads import Threads
 from sklearn_curl._few_shot.views import within_groups
 
 

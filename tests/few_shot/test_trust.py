@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from scipy.special import logit
 
-from sklearn_curl._classification.precision import safe_threshold
+from sklearn_curl._classification import safe_threshold
 from sklearn_curl._preprocessing.preprocessor import Preprocessor
 from sklearn_curl._training import entry
 from sklearn_curl.plotting import AbstentionDisplay

@@ -86,7 +86,7 @@ def fit(name, X, pretrained=None):
     }.get(name, {})
     embedder = ContrastiveEmbedder(3, max_epochs=2, device="cpu", random_state=0, **parameters)
     if name == "two_precisions":  # which "auto" gives to a large table only
-        with patch("sklearn_curl._model.encoder.choose_bits", return_value=2):
+        with patch("sklearn_curl._model.model.choose_bits", return_value=2):
             return embedder.fit(X, groups=GROUPS)
     return (embedder.partial_fit if name == "streamed" else embedder.fit)(X, groups=GROUPS)
 

@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose
 from benchmarks.dressing import dress
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, SimilarPairs
 from sklearn_curl._data.rows import as_objects
-from sklearn_curl._preprocessing.cleaning import Cleaner
-from sklearn_curl._preprocessing.markup import without_markup
+from sklearn_curl._preprocessing.cleaning import Cleaner, without_markup
 from sklearn_curl._preprocessing.text import Subwords
 from sklearn_curl._preprocessing.tokens import tokenize
 from sklearn_curl.datasets import load_docstrings

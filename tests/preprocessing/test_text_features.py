@@ -10,9 +10,8 @@ from sklearn.utils import murmurhash3_32
 from sklearn_curl._data.rows import as_rows
 from sklearn_curl._preprocessing.preprocessor import EncoderInput, Preprocessor, Request
 from sklearn_curl._preprocessing.sharing import shared_reading
-from sklearn_curl._preprocessing.splitting import SPLITTERS
 from sklearn_curl._preprocessing.text import Subwords, Terms, Words, WordSequences, find_keys
-from sklearn_curl._preprocessing.tokens import tokenize
+from sklearn_curl._preprocessing.tokens import SPLITTERS, tokenize
 from sklearn_curl._utils.warnings import collecting
 
 

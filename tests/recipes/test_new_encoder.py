@@ -8,8 +8,7 @@ from numpy.testing import assert_array_equal
 from torch import nn
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier
-from sklearn_curl._recipes.base import Recipe
-from sklearn_curl._recipes.registry import RECIPES
+from sklearn_curl._recipes import RECIPES, Recipe
 from sklearn_curl._utils.rules import POSITIVE
 from sklearn_curl.datasets import make_latent_classes
 

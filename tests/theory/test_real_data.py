@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from benchmarks.safety import certificate_simulation as simulation
 from sklearn_curl import ContrastiveEmbedder, SimilarPairs
-from sklearn_curl._data.seen_rows import SeenRows
+from sklearn_curl._data.hashing import SeenRows
 from sklearn_curl.theory import certify, linear_generalization_bound
 
 NOISE, GROUPS = np.random.default_rng(0).normal(size=(1000, 50)), np.arange(1000) // 2

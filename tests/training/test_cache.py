@@ -15,7 +15,7 @@ from skorch.callbacks import Callback, LRScheduler
 from torch import nn
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier, SimilarPairs
-from sklearn_curl._cache.keys import fingerprint
+from sklearn_curl._cache import fingerprint
 from sklearn_curl.datasets import make_latent_classes
 from tests.models import rows
 

@@ -13,7 +13,7 @@ from skorch import callbacks
 from torch.optim.lr_scheduler import OneCycleLR
 
 from sklearn_curl import ContrastiveEmbedder
-from sklearn_curl._training.steps.net import ContrastiveNet
+from sklearn_curl._training.net import ContrastiveNet
 from sklearn_curl.datasets import make_latent_classes
 
 X, _, groups = make_latent_classes(200, nuisance_spread=1.0, random_state=0)

@@ -9,8 +9,8 @@ import torch
 from sklearn_curl import ContrastiveEmbedder
 from sklearn_curl._data.graph import Groups
 from sklearn_curl._torch.devices import to_device
-from sklearn_curl._training.steps.objective import Objective
-from sklearn_curl._training.steps.sampler import Sampler
+from sklearn_curl._training.objective import Objective
+from sklearn_curl._training.sampler import Sampler
 from sklearn_curl.losses import DebiasedLoss, HingeLoss, LogisticLoss, SpectralLoss
 
 TEMPERATURE = 0.5
@@ -168,9 +168,7 @@ def test_names_and_loss_params_reach_the_loss(loss, loss_params, expected):
 def test_large_products_in_bfloat16_keep_the_gradient(
     monkeypatch, temperature, normalize, is_rounded
 ):
-    monkeypatch.setattr(
-        "sklearn_curl._training.steps.objective.computes_in_bfloat16", lambda _: True
-    )
+    monkeypatch.setattr("sklearn_curl._training.objective.computes_in_bfloat16", lambda _: True)
     _, layout = next(Sampler(Groups.from_codes(np.arange(512) // 2), 512).deal(0))
     layout = to_device(layout, torch.device("cpu"))
     raw = torch.randn(512, 128, generator=torch.Generator().manual_seed(0)).requires_grad_()

@@ -7,15 +7,15 @@ from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 from sklearn_curl import ContrastiveEmbedder, SimilarPairs
 from sklearn_curl._data.graph import Groups
-from sklearn_curl._training.steps import merging
-from sklearn_curl._training.steps.merging import (
+from sklearn_curl._training import merging
+from sklearn_curl._training.merging import (
     CentreBatch,
     among_neighbours,
     are_interchangeable,
     cluster_means,
     means_and_variance,
 )
-from sklearn_curl._training.steps.objective import Objective
+from sklearn_curl._training.objective import Objective
 from sklearn_curl._training.trainer import Trainer
 from sklearn_curl.losses import LogisticLoss
 

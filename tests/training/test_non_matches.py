@@ -6,8 +6,8 @@ import torch
 from numpy.testing import assert_array_equal
 
 from sklearn_curl import ContrastiveEmbedder, SimilarPairs
-from sklearn_curl._training.steps.objective import Objective
-from sklearn_curl._training.steps.sampler import Sampler
+from sklearn_curl._training.objective import Objective
+from sklearn_curl._training.sampler import Sampler
 from sklearn_curl.losses import LogisticLoss
 
 RNG = np.random.default_rng(0)

@@ -6,8 +6,8 @@ import torch
 from scipy import optimize, sparse
 
 from sklearn_curl import ContrastiveEmbedder
-from sklearn_curl._recipes.builtin import spectral_weights
-from sklearn_curl._training.steps.optimizer import HybridOptimizer
+from sklearn_curl._recipes import spectral_weights
+from sklearn_curl._training.optimizer import HybridOptimizer
 from sklearn_curl.encoders import LinearEncoder
 from sklearn_curl.encoders._sparse import SparseBatch
 

@@ -8,8 +8,8 @@ import pytest
 
 from sklearn_curl import SimilarPairs
 from sklearn_curl._data.graph import Edges, Groups
-from sklearn_curl._training.inputs.holdout import hold_out
-from sklearn_curl._training.steps.sampler import Sampler
+from sklearn_curl._training.data import hold_out
+from sklearn_curl._training.sampler import Sampler
 
 TENTH = SimpleNamespace(validation_fraction=0.1, n_negatives=None)
 

@@ -7,8 +7,8 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier, NothingLearnedWarning
-from sklearn_curl._training.schedule import Schedule
-from sklearn_curl._training.validation.ranking import ValidationResult
+from sklearn_curl._training.ranking import ValidationResult
+from sklearn_curl._training.trainer import Schedule
 from sklearn_curl.datasets import make_groups, make_latent_classes
 
 

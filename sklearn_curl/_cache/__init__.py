@@ -1,1 +1,0 @@
-"""The cache behind ``memory``: its keys and its files. It needs no torch."""

@@ -1,1 +1,0 @@
-"""The arithmetic of classifying by class means. numpy and SciPy only."""

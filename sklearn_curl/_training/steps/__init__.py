@@ -1,1 +1,0 @@
-"""One step of training: its batch, its loss and its update."""

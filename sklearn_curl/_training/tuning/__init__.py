@@ -1,1 +1,0 @@
-"""Resolving "auto": by rules, and then by short trials."""

@@ -1,1 +1,0 @@
-"""Scoring a network on held-out rows, beside the input."""
