@@ -24,6 +24,6 @@ for name, model in models.items():
     scores = [scorer(model, test.data, test.target) for scorer in scorers.values()]
     print(f"{name:<14}" + "".join(f"{score:>8.1%}" for score in scores))
 
-report = models["With threads"].report_[-1]
+expected = models["With threads"].performance_
 true = models["With threads"].score(test.data, test.target)
-print(f"Its own report said {report['low']:.0%} to {report['high']:.0%}, and it has {true:.0%}.")
+print(f"Its own report said {expected.low:.0%} to {expected.high:.0%}, and it has {true:.0%}.")

@@ -75,8 +75,9 @@ plt.show()
 
 # %%
 # With no matches of the past, answer the pairs that the matcher suggests. Here are three rounds of
-# twenty answers, which are simulated. The report says how good the links are after each. Its
-# recall is too hopeful here: a review cannot show the matches that synonyms hide from the search.
+# twenty answers, which are simulated. ``performance_`` says how good the links are after each.
+# A review cannot show the matches that synonyms hide from the search, so ``candidate_recall`` is
+# NaN, and the true recall is near the low end of its interval.
 
 matcher, asked, reports = matchers["0 known matches"], np.zeros((0, 2), int), {}
 for _ in range(3):
@@ -84,8 +85,8 @@ for _ in range(3):
     asked = np.vstack([asked, np.column_stack([doubtful.left, doubtful.right])])
     is_match = asked[:, 0] - 400 == asked[:, 1]
     matcher.fit(ours, candidates=theirs, matches=asked[is_match], non_matches=asked[~is_match])
-    reports[f"{len(asked)} answers"] = matcher.report_[-1]
-print(pd.DataFrame(reports).drop("name").astype(float).round(2))
+    reports[f"{len(asked)} answers"] = matcher.performance_
+print(pd.DataFrame(reports).round(2))
 
 # %%
 # The display shows where the answers fell, and the reasons for and against the next doubtful pair.

@@ -12,7 +12,7 @@ from joblib import Memory
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Bunch, Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._classification import top_k
@@ -121,13 +121,14 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels or, if ``y`` was a DataFrame of 0 and 1, its column names in their order.
+    performance_ : Bunch
+        The ``accuracy`` to expect, and a 90% interval from ``low`` to ``high`` that counts groups.
+        It comes from labels that no part of the fit had seen, with an allowance for the labels that
+        the folds lacked. With several labels a row it is micro F1. It is NaN unless two classes
+        have labels in two groups, and where the embedder could not be kept from the labelled rows.
     report_ : list of dict
-        The ``name``, ``weight`` and ``accuracy`` of each part, then of blends that lack one, and
-        last of the whole predictor. Accuracies are from labels that no part of the fit had seen,
-        with an allowance for the labels that the folds lacked. ``low`` and ``high`` are a 90%
-        interval that counts groups. With several labels a row they are micro F1. They are NaN
-        unless two classes have labels in two groups, and where the embedder could not be kept from
-        the labelled rows. The parts' weights sum to 1.
+        The same figures with a ``name`` and a ``weight``: for each part, then for blends that lack
+        one, and last for the whole predictor. The parts' weights sum to 1.
     held_out_ : Bunch
         The labelled ``rows`` of ``X``, their ``labels``, and the ``predictions`` and
         ``probabilities`` that a fit without each gave it, in its context if there is one. They are
@@ -522,6 +523,12 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         if isinstance(source := sources.get(PRETRAINED), PretrainedVectors):
             follow_move(source.preprocessor.transformer, self.pretrained)
         return self
+
+    @property
+    def performance_(self) -> Bunch:
+        """The accuracy to expect, with its interval."""
+        check_is_fitted(self)
+        return Bunch(**{name: self.report_[-1][name] for name in ("accuracy", "low", "high")})
 
     @property
     def _reads_context(self) -> bool:

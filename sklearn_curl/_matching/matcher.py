@@ -86,14 +86,16 @@ class RecordMatcher(LastingEstimator):
 
     Attributes
     ----------
+    performance_ : Bunch
+        How good the links of the fit's tables are, as estimated from the labels. It has the
+        ``precision`` and the ``recall``, their 90% intervals as ``precision_low``,
+        ``precision_high``, ``recall_low`` and ``recall_high``, and the ``candidate_recall``, which
+        is the share of the matches that blocking finds. All are NaN with fewer than ten labelled
+        pairs. The precision needs a non-match among those, and the ``candidate_recall`` needs
+        labels that `suggest_pairs` did not choose.
     report_ : list of dict
-        How good the links of the fit's tables are, as estimated from the labels. The last entry has
-        the ``name`` "matcher", and is of `link`, with the labels obeyed. The first is a baseline,
-        "TF-IDF", which is the best threshold on that cosine alone. Each has the ``precision`` and
-        the ``recall``, their 90% intervals as ``precision_low``, ``precision_high``, ``recall_low``
-        and ``recall_high``, and the ``candidate_recall``, the share of the matches that blocking
-        finds. They are NaN with fewer than ten labelled pairs, and so is the precision if none of
-        those is a non-match.
+        The same figures with a ``name``: first for a baseline, "TF-IDF", which is the best
+        threshold on that cosine alone, and last for the "matcher".
     held_out_ : Bunch
         For up to 10,000 labelled pairs, ``is_match`` and the ``probability`` from a model that had
         not seen that label. They are empty with fewer than ten.
@@ -374,6 +376,12 @@ class RecordMatcher(LastingEstimator):
         if hasattr(self, "_model"):
             follow_move(self._model.views.get(PRETRAINED), self.pretrained)
         return self
+
+    @property
+    def performance_(self) -> Bunch:
+        """The precision and the recall of the links, with their intervals."""
+        check_is_fitted(self)
+        return Bunch(**{name: value for name, value in self.report_[-1].items() if name != "name"})
 
     @contextmanager
     def _working(self) -> Iterator[None]:

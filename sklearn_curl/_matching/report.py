@@ -81,6 +81,8 @@ def report_of(
     of_each_pair = sizes * is_match + shares * draws.mean(axis=0)[bands]
     is_near = cosines >= _best_threshold(cosines, of_each_pair, sizes)
     links = is_near & are_found[0], is_match | is_open & (log_odds >= 0)
+    # A review asks only about candidates, so it cannot show the matches that blocking missed.
+    is_only_a_review = not sample.has_known_matches and is_found[sample.is_labelled].all()
     report = empty_report()
     for entry, is_link, is_candidate in zip(report, links, are_found, strict=True):
         n_right, n_links = n_matches_among(is_link), n_of_copies + sizes @ is_link
@@ -89,7 +91,8 @@ def report_of(
             precision = np.quantile(n_right / n_links, _QUANTILES).clip(max=1)
         figures = [*precision.tolist(), *np.quantile(n_right / n_matches, _QUANTILES).tolist()]
         entry.update(zip(_FIGURES, figures, strict=True))
-        entry["candidate_recall"] = float(np.median(n_matches_among(is_candidate) / n_matches))
+        if not is_only_a_review:
+            entry["candidate_recall"] = float(np.median(n_matches_among(is_candidate) / n_matches))
     return report
 
 

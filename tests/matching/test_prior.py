@@ -29,7 +29,7 @@ def test_numpy_computes_what_torch_trained():
 @pytest.mark.slow
 def test_a_short_training_makes_a_prior_that_matches_records(monkeypatch, tmp_path):
     monkeypatch.setattr(train, "N_MEMBERS", 1)
-    monkeypatch.setattr(network, "SHIPPED", tmp_path / "prior.npz")
+    monkeypatch.setattr(prior, "SHIPPED", tmp_path / "prior.npz")
     with torch.random.fork_rng(devices=[]):
         train.main(
             ["--jobs", "25", "--epochs", "10", "--processes", "1", "--output", str(prior.SHIPPED)]
