@@ -30,7 +30,7 @@ from ._training.supervision import (
     find_supervision,
     warn_if_guessed,
 )
-from ._utils.callbacks import copy_callbacks, without_rows
+from ._utils.callbacks import copy_callbacks
 from ._utils.dependencies import require
 from ._utils.warnings import NothingLearnedWarning, at_the_call
 
@@ -531,12 +531,6 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
     def _load_fit(self, record: Record) -> None:
         self._keep(unpack(record))
         self.similarity_ = getattr(self, "similarity_", None)
-
-    def __getstate__(self) -> Record:
-        state = super().__getstate__()
-        if state["fitted"] is not None and isinstance(self.callbacks, list | tuple):
-            state["parameters"]["callbacks"] = without_rows(state["parameters"]["callbacks"])
-        return state
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit" in vars(self)

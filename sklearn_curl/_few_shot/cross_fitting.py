@@ -31,8 +31,12 @@ class Twin:
     seen: SeenRows
 
 
-def train_twins(embedder: ContrastiveEmbedder, pairs: SimilarPairs, rows: Rows) -> list[Twin]:
-    """``rows`` are those of the pairs as the embedder reads them. Too few groups give no twin."""
+def train_twins(
+    embedder: ContrastiveEmbedder, pairs: SimilarPairs | None, rows: Rows
+) -> list[Twin]:
+    """``rows`` are those of the pairs as the embedder reads them."""
+    if pairs is None:  # a warm start kept the embedder
+        raise ValueError("This fit got no groups.")
     twins = []
     for graph in split_in_halves(pairs.graph, pairs.digests):
         twin = clone(embedder).set_params(**embedder.best_params_)  # so nothing is tuned again
@@ -41,11 +45,8 @@ def train_twins(embedder: ContrastiveEmbedder, pairs: SimilarPairs, rows: Rows) 
         if non_matches is not None:
             non_matches = non_matches.without(np.setdiff1d(pairs.graph.members, members))
         is_of_parts = embedder.similarity_ == "parts"
-        try:
-            with collecting():
-                twin.fit(take(rows, members) if is_of_parts else linked(rows, graph, non_matches))
-        except ValueError:  # it took the whole, so the half is too small for it
-            return []
+        with collecting():
+            twin.fit(take(rows, members) if is_of_parts else linked(rows, graph, non_matches))
         twins.append(Twin(twin, SeenRows([]).with_rows(pairs.digests[members])))
     return twins
 
@@ -62,9 +63,9 @@ def unseen_by(twins: list[Twin], digests: np.ndarray, threads: Threads) -> np.nd
 
 
 def split_in_halves(graph: Groups | Edges, digests: np.ndarray) -> list[Groups | Edges]:
-    """Keep groups whole, and with their copies. Give no half if there are too few."""
+    """Keep groups whole, and with their copies."""
     if len(graph) < _LEAST_UNITS:
-        return []
+        raise ValueError("There are too few groups.")
     items = graph.items if isinstance(graph, Edges) else np.arange(len(digests))
     links = membership_of(graph, items)
     _, content, counts = np.unique(digests, return_inverse=True, return_counts=True)

@@ -60,7 +60,7 @@ _FROZEN_SAW_LABELS = (
     f"The frozen embedder was trained on the labelled rows. {_RUNS_HIGH}, or pass the embedder "
     "unfrozen, with memory."
 )
-_TOO_FEW_GROUPS = f"There are too few groups to train an embedder on half of them. {_RUNS_HIGH}."
+_NO_TWINS = "No embedder could be trained on half of the groups: {} " + _RUNS_HIGH + "."
 
 
 @dataclass
@@ -173,8 +173,10 @@ class Extractor:
             features.caveat = _FROZEN_SAW_LABELS if share_seen > _SEEN_SHARE else None
             return
         if share_seen > 0 and not features.twins:
-            features.twins = [] if units is None else train_twins(embedder, units, examples)
-            features.caveat = None if features.twins else _TOO_FEW_GROUPS
+            try:
+                features.twins = train_twins(embedder, units, examples)
+            except ValueError as error:  # the whole was enough for an embedder, so the fit stands
+                features.caveat = _NO_TWINS.format(error)
         if features.twins:
             features.half = unseen_by(features.twins, corpus.digests, corpus.threads)
             features.halves = [batch.with_embedder({reads: t.embedder}) for t in features.twins]

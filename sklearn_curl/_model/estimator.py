@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 from sklearn import config_context
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
@@ -89,10 +89,13 @@ class LastingEstimator(BaseEstimator):
         for name in self._fit_attributes if is_fitted else ():
             del other[name]
         names = [name for name in _defaults(type(self)) if name in other]
+        parameters = {name: other.pop(name) for name in names}
+        if is_fitted:  # an estimator that is on its way to a worker still needs those rows
+            parameters = _without_rows(parameters)
         return {
             "format": FORMAT,
             "written_by": __version__,
-            "parameters": {name: _portable(other.pop(name)) for name in names},
+            "parameters": {name: _portable(value) for name, value in parameters.items()},
             "requests": requests,
             "n_features": other.pop("n_features_in_", None),
             "feature_names": other.pop("feature_names_in_", None),
@@ -120,6 +123,19 @@ def _defaults(cls: type) -> dict[str, Any]:
     bases = [base for base in reversed(cls.__mro__) if issubclass(base, LastingEstimator)]
     parameters = [p for base in bases for p in inspect.signature(base).parameters.values()]
     return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
+def _without_rows(parameters: Record) -> Record:
+    """Leave out those of the package's callbacks that hold rows, also from an inner embedder."""
+    parameters = dict(parameters)
+    if isinstance(callbacks := parameters.get("callbacks"), list | tuple):
+        named = [(item, item[-1] if isinstance(item, tuple) else item) for item in callbacks]
+        parameters["callbacks"] = [item for item, own in named if not hasattr(own, "_holds_rows")]
+    embedder = parameters.get("embedder")
+    if isinstance(embedder, LastingEstimator) and embedder.callbacks:
+        kept = _without_rows({"callbacks": embedder.callbacks})
+        parameters["embedder"] = clone(embedder).set_params(**kept)
+    return parameters
 
 
 def _portable(value: Any) -> Any:

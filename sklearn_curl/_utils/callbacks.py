@@ -21,11 +21,3 @@ def copy_callbacks(value: Any, memo: dict[int, Any] | None = None) -> Any:
         return twin
     is_state = isinstance(value, np.ndarray | set | np.random.RandomState | np.random.Generator)
     return copy.deepcopy(value) if is_state else value
-
-
-def without_rows(callbacks: Any) -> list[Any]:
-    """Leave out those of the package's callbacks that hold rows. A callback may have a name."""
-    bare = (item[-1] if isinstance(item, tuple) else item for item in callbacks)
-    return [
-        item for item, own in zip(callbacks, bare, strict=True) if not hasattr(own, "_holds_rows")
-    ]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sklearn_curl import ContrastiveEmbedder, FewShotClassifier
+from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, RecordMatcher
 from sklearn_curl.plotting import BoundRecorder
 from tests.models.rows import FOLDER, inputs
 
@@ -48,6 +48,17 @@ def test_an_embedder_is_saved_without_the_rows_of_its_recorder():
     saved = pickle.dumps(unfitted.fit(TABLE.text, groups=GROUPS))
     assert b"secret" not in saved
     assert "bound" in pickle.loads(saved).history_[-1]
+
+
+@pytest.mark.parametrize("name", [None, "bound"])
+@pytest.mark.parametrize("outer", [FewShotClassifier, RecordMatcher])
+def test_an_estimator_is_saved_without_the_rows_of_its_embedders_recorder(outer, name):
+    recorder = BoundRecorder(list(TABLE.text), GROUPS % 4)
+    embedder = quick(callbacks=[(name, recorder) if name else recorder])
+    y = GROUPS % 4 if outer is FewShotClassifier else None
+    fitted = outer(embedder).fit(TABLE.text, y, groups=GROUPS)
+    assert b"secret" not in pickle.dumps(fitted)
+    assert len(fitted.embedder.callbacks) == 1
 
 
 @pytest.mark.parametrize("number", [1, 2, 3])
