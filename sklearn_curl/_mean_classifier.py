@@ -26,7 +26,7 @@ from ._data.labels import (
     refuse_placeholder,
     row_chunks,
 )
-from ._data.rows import as_numbers, squared_norms
+from ._data.rows import Matrix, as_numbers, squared_norms
 from ._model.estimator import LastingEstimator, forget_fit, unchanged_on_error
 from ._model.format import Record
 
@@ -36,8 +36,6 @@ _MAX_DENSE_MEANS = 2**24
 _MAX_CALIBRATION_ROWS = 4096
 _MAX_CALIBRATION_SCORES = 2**22
 _MAX_PENDING_VALUES = 2**20  # of rows that are kept until the scale is read
-
-Matrix = Any  # a 2-D ndarray, or a sparse matrix or array in CSR format
 
 
 @dataclass

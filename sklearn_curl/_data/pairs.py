@@ -141,7 +141,9 @@ class SimilarPairs:
             The rows and their edges.
         """
         rows = as_rows(X)
-        checked = _check_edges(edges, rows.shape[0])
+        checked = check_pairs(edges, rows.shape[0], rows.shape[0], "edges")
+        if not len(checked):
+            raise ValueError("edges is empty. Give it the shape (n_edges, 2), with n_edges >= 1.")
         weights = None if weights is None else _check_weights(weights, len(checked))
         graph = Edges(checked, weights, np.arange(rows.shape[0]))
         return linked(rows, graph, _check_dissimilar(dissimilar, graph, rows.shape[0]))
@@ -245,9 +247,9 @@ def _check_match(match: ArrayLike, n_pairs: int) -> np.ndarray:
 def _check_dissimilar(
     dissimilar: ArrayLike | None, graph: Groups | Edges, n_rows: int
 ) -> NonMatches | None:
-    if dissimilar is None or not np.size(dissimilar):
+    if not len(pairs := check_pairs(dissimilar, n_rows, n_rows, "dissimilar")):
         return None
-    non_matches = NonMatches(_check_edges(dissimilar, n_rows, "dissimilar"), np.arange(n_rows))
+    non_matches = NonMatches(pairs, np.arange(n_rows))
     first, second = non_matches.pairs.T
     if (first == second).any():
         raise ValueError(f"dissimilar pairs row {first[first == second][0]} with itself.")
@@ -259,19 +261,22 @@ def _check_dissimilar(
     return non_matches
 
 
-def _check_edges(edges: ArrayLike, n_rows: int, name: str = "edges") -> np.ndarray:
-    edges = as_typed(edges)
-    if edges.ndim != 2 or edges.shape[1] != 2 or not len(edges):
-        raise ValueError(f"{name} must have shape (n_edges, 2), n_edges >= 1; got {edges.shape}.")
-    if edges.dtype.kind not in "iu":
-        raise TypeError(f"{name} must be integer row numbers; got dtype {edges.dtype}.")
-    outside = edges[(edges < 0) | (edges >= n_rows)]
-    if outside.size:
-        raise ValueError(
-            f"{name} names row {outside[0]}, which is out of range. Use positions in X, from 0 to "
-            f"{n_rows - 1}."
-        )
-    return edges.astype(np.int64, copy=False)
+def check_pairs(pairs: Any, n_left: int, n_right: int, name: str) -> np.ndarray:
+    """Give pairs of row numbers in two tables, which may be the same one. None is no pair."""
+    array = as_typed([] if pairs is None else pairs)
+    if not array.size:
+        return np.zeros((0, 2), np.int64)
+    if array.ndim != 2 or array.shape[1] != 2:
+        raise ValueError(f"{name} must have shape (n_pairs, 2); got {array.shape}.")
+    if array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be integer row numbers; got dtype {array.dtype}.")
+    for side, n_rows, rows in zip(("left", "right"), (n_left, n_right), array.T, strict=True):
+        if len(outside := rows[(rows < 0) | (rows >= n_rows)]):
+            raise ValueError(
+                f"{name} names the {side} row {outside[0]}, which is out of range: that table has "
+                f"{n_rows} rows. Give positions from 0, not ids or labels of the index."
+            )
+    return array.astype(np.int64, copy=False)
 
 
 def _check_weights(weights: ArrayLike, n_edges: int) -> np.ndarray:

@@ -14,7 +14,7 @@ from . import frames
 from .frames import is_frame
 
 Rows = Any  # an array, a CSR matrix, a DataFrame, or a Stacked of one of them
-Matrix = Any  # a 2-D float32 array, or a CSR array
+Matrix = Any  # a 2-D array of floats, or a CSR array
 Kind = Literal["text", "vectors", "table", "images", "objects"]
 _SUFFIXES = (".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 

@@ -540,8 +540,7 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
         return self._model.main_outcomes
 
     def _check_parameters(self, rows: Rows) -> None:
-        for name, allowed in _RULES.items():
-            rules.check(name, getattr(self, name), allowed)
+        rules.check_parameters(self, _RULES)
         if isinstance(self.pretrained, str) and self.pretrained == _TEACHER_NOT_SAVED:
             raise ValueError(
                 "This classifier was distilled, and saved without the transformer that taught it. "

@@ -51,7 +51,7 @@ from .model import FewShotModel
 from .views import fit_views
 
 _SEEN_SHARE = 0.25  # of the labelled rows; fewer may be stock phrases, which new rows have too
-_PROBE_ROWS = 32  # whose vectors stand for a model in a key of the cache
+_PROBE_ROWS = 64  # whose vectors stand for a model in a key of the cache
 _RUNS_HIGH = (
     "An embedder memorises its groups, so held-out figures would run high: those of report_ and "
     "held_out_ are NaN, and predict_or_abstain answers no row. Score rows of new groups"

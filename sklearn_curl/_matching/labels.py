@@ -9,30 +9,14 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from .._data.ids import check_ids, id_codes, one_hot
-from .._data.rows import as_typed
+from .._data.labels import places_in_class
+from .._data.pairs import check_pairs
 from .._preprocessing.text import find_keys
-from .blocking import NO_PAIRS, keys_of, pairs_of, ranks_within
+from .blocking import NO_PAIRS, keys_of, pairs_of
 from .comparison import in_order
 from .records import Records
 
 _COPY_BITS = np.uint64(16)
-
-
-def check_pairs(pairs: Any, n_left: int, n_right: int, name: str) -> np.ndarray:
-    array = NO_PAIRS if pairs is None else as_typed(pairs)
-    if not array.size:
-        return NO_PAIRS
-    if array.ndim != 2 or array.shape[1] != 2:
-        raise ValueError(f"{name} must have shape (n_pairs, 2); got {array.shape}.")
-    if array.dtype.kind not in "iu":
-        raise TypeError(f"{name} must be integer row numbers; got dtype {array.dtype}.")
-    for side, n_rows, rows in zip(("left", "right"), (n_left, n_right), array.T, strict=True):
-        if len(outside := rows[(rows < 0) | (rows >= n_rows)]):
-            raise ValueError(
-                f"{name} names the {side} row {outside[0]}, but that table has {n_rows} rows. Give "
-                "positions from 0, not ids or labels of the index."
-            )
-    return array.astype(np.int64)
 
 
 @dataclass
@@ -186,6 +170,5 @@ def _row_keys(records: Records) -> np.ndarray:
 
     So labels find their records in a table that has grown or was sorted, and tell copies apart.
     """
-    order, numbers = np.argsort(records.originals, kind="stable"), np.empty(len(records), np.uint64)
-    numbers[order] = ranks_within(records.originals[order]).clip(max=2 ** int(_COPY_BITS) - 1)
-    return records.digests >> _COPY_BITS << _COPY_BITS | numbers
+    numbers = places_in_class(records.originals).clip(max=2 ** int(_COPY_BITS) - 1)
+    return records.digests >> _COPY_BITS << _COPY_BITS | numbers.astype(np.uint64)

@@ -15,6 +15,7 @@ from sklearn.utils import Bunch, Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._cache import cached, key_of
+from .._data.pairs import check_pairs
 from .._embedder import ContrastiveEmbedder, inner_embedder
 from .._model.estimator import LastingEstimator, forget_fit, seed_of, unchanged_on_error
 from .._model.format import Record, add_records, on_the_cpu, pack, unpack
@@ -29,7 +30,7 @@ from .clusters import check_known_ids, cluster_ids
 from .fitting import LabelFitting, without_labels
 from .format_3 import ModelOfFormat3, VectorizerOfFormat3
 from .index import IndexedTable, RecordIndex
-from .labels import PairLabels, check_pairs
+from .labels import PairLabels
 from .learning import Forest, LinearCorrection
 from .links import links, pair_probabilities
 from .model import BaseMatchingModel, FittedTables, MatchingModel
@@ -168,8 +169,7 @@ class RecordMatcher(LastingEstimator):
         RecordMatcher
             This estimator, fitted.
         """
-        for name, allowed in _RULES.items():
-            rules.check(name, getattr(self, name), allowed)
+        rules.check_parameters(self, _RULES)
         if y is not None:
             raise ValueError(
                 "RecordMatcher takes no y. Give a second table as candidates=, and known cluster "

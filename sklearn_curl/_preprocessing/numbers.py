@@ -60,8 +60,6 @@ def _as_floats(rows: Rows) -> np.ndarray:
             return _frame_as_floats(rows)
         return check_array(rows, dtype=np.float64, ensure_all_finite=False, allow_nd=True)
     except ValueError as error:
-        if "could not convert" not in str(error):
-            raise
         raise ValueError(
             f"X must hold numbers here, but: {error}. Give text as a 1-D list of strings, and "
             "mixed columns as a DataFrame, in fit and in transform alike."

@@ -161,8 +161,7 @@ class Pretrained(TransformerMixin, LastingEstimator):
         return backend.load(self.model, self.revision_ if is_fixed else self.revision, self.device)
 
     def _backend(self) -> Any:
-        for name, allowed in _RULES.items():
-            rules.check(name, getattr(self, name), allowed)
+        rules.check_parameters(self, _RULES)
         if not all(map(is_installed, ("torch", "sentence_transformers", "PIL"))):
             raise ModuleNotFoundError(
                 "Pretrained needs torch and the libraries of the extra 'pretrained'. In a clone of "

@@ -119,8 +119,7 @@ class Parameters:
     @classmethod
     def of(cls, embedder: Any) -> Self:
         """Check all of the embedder's parameters but ``device``, and keep those that train."""
-        for name, allowed in _rules().items():
-            rules.check(name, getattr(embedder, name), allowed)
+        rules.check_parameters(embedder, _rules())
         if embedder.memory is not None and not isinstance(embedder.random_state, Integral):
             raise ValueError(
                 "memory needs an integer random_state, since only a repeatable fit can be cached. "

@@ -68,6 +68,11 @@ def check(name: str, value: object, rules: list[Rule]) -> None:
         raise ValueError(f"{name} must be {allowed}; got {value!r}.")
 
 
+def check_parameters(estimator: object, rules: Mapping[str, list[Rule]]) -> None:
+    for name, allowed in rules.items():
+        check(name, getattr(estimator, name), allowed)
+
+
 def check_keys(name: str, given: Mapping[str, Any], known: Mapping[str, Rule], owner: str) -> None:
     """Check a parameter that is a dict of further ones."""
     for key, value in given.items():

@@ -8,7 +8,7 @@ import tarfile
 import time
 import warnings
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPException
@@ -22,6 +22,7 @@ import numpy as np
 from sklearn.datasets import get_data_home
 from sklearn.utils import Bunch, check_scalar
 
+from .._utils.rules import check, one_of
 from ._text import read_groups, read_text
 
 _MAX_BYTES = 2**31  # of an archive's content: ten times what any of ours needs
@@ -129,7 +130,7 @@ def fetch_cifar100(
         target_names : list of str of length 100
             The names of the classes.
     """
-    _check_subset(subset, _CIFAR_IMAGES)
+    check("subset", subset, [one_of(*_CIFAR_IMAGES)])
     read = partial(_read_cifar, subset=subset)
     return fetch(_CIFAR, read, data_home, download_if_missing, n_retries, delay, verbose)
 
@@ -163,7 +164,7 @@ def fetch_imdb(
         target_names : list of str
             ``["neg", "pos"]``.
     """
-    _check_subset(subset, _IMDB_REVIEWS)
+    check("subset", subset, [one_of(*_IMDB_REVIEWS)])
     read = partial(_read_imdb, subset=subset)
     return fetch(_IMDB, read, data_home, download_if_missing, n_retries, delay, verbose)
 
@@ -204,11 +205,6 @@ def _text_files(folder: Path, expected: int) -> list[Path]:
     if len(names) != expected:
         raise ValueError(f"{folder.name} has {len(names)} text files, not {expected}")
     return [folder / name for name in names]
-
-
-def _check_subset(subset: str, subsets: Collection[str]) -> None:
-    if not isinstance(subset, str) or subset not in subsets:
-        raise ValueError(f"subset must be one of {tuple(subsets)}, got {subset!r}.")
 
 
 def fetch(

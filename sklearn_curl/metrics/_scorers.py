@@ -7,15 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import f1_score, get_scorer
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar, indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.labels import check_labels, check_weights, positions, read_targets
 from .._data.rows import as_rows, take
+from .._utils.wrappers import steps_of
 from ._classification import Ranks
 from ._retrieval import check_measure, retrieval_score
 
@@ -91,7 +90,7 @@ class _RankScorer(_Scorer):
                 f"predict_proba, which {type(estimator).__name__} is not. Score a transformer with "
                 "retrieval_scorer."
             )
-        if getattr(innermost(estimator), "_takes_missing_labels", False):
+        if getattr(steps_of(estimator)[-1], "_takes_missing_labels", False):
             estimator, X, y, sample_weight = labelled_part(estimator, X, y, sample_weight, groups)
         respond, y = getattr(estimator, method), check_labels(y, "y")
         # Context may lie anywhere in X. Other classifiers score one chunk of rows at a time.
@@ -256,17 +255,6 @@ class InContext:
         return answer
 
 
-def innermost(estimator: Any) -> Any:
-    """The classifier that answers, within any pipelines, searches and frozen estimators."""
-    if isinstance(estimator, Pipeline):
-        return innermost(estimator[-1])
-    if isinstance(estimator, FrozenEstimator):
-        return innermost(estimator.estimator)
-    if hasattr(estimator, "best_estimator_"):
-        return innermost(estimator.best_estimator_)
-    return estimator
-
-
 def labelled_part(
     estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None, groups: ArrayLike | None
 ) -> tuple[Any, Any, NDArray, Any]:
@@ -276,7 +264,7 @@ def labelled_part(
     known, labels = _read_labels(y, estimator.classes_, X.shape[0])
     if sample_weight is not None:
         sample_weight = check_weights(sample_weight, len(known))[known]
-    if not getattr(innermost(estimator), "_reads_context", False):
+    if not getattr(steps_of(estimator)[-1], "_reads_context", False):
         groups = None  # which would pool each group into one answer
     if groups is None and labels.ndim == 1:
         return estimator, take(X, np.flatnonzero(known)), labels, sample_weight

@@ -1,15 +1,12 @@
 """What the displays share. This is the only module that imports matplotlib, and it does so late."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.pipeline import Pipeline
 
 Axes = Any  # matplotlib.axes.Axes
-History = Sequence[Mapping[str, float]]
 
 AS_TYPED = {"parse_math": False, "usetex": False}  # the style of any text of the user's
 _UNNAMED = re.compile(r"(_child\d+|_nolegend_)?")  # matplotlib's own labels
@@ -62,32 +59,6 @@ def show_legend(ax: Axes, **style: Any) -> None:
     legend = ax.legend(named, [artist.get_label() for artist in named], **style)
     for text in (legend.get_title(), *legend.get_texts()):
         text.set(**AS_TYPED)
-
-
-def history_of(estimator: Any) -> History:
-    """Return the ``history_`` of an embedder, or of the last step of a Pipeline that has one."""
-    if isinstance(estimator, Pipeline):
-        steps = [step for _, step in estimator.steps]
-    else:
-        steps = [estimator]
-    histories = [step.history_ for step in steps if hasattr(step, "history_")]
-    if not histories:
-        raise ValueError(
-            f"This {type(estimator).__name__} has no history_. Pass a fitted ContrastiveEmbedder, "
-            "or a fitted Pipeline that holds one; for a search, pass its best_estimator_."
-        )
-    return histories[-1]
-
-
-def plot_by_epoch(ax: Axes, history: History, key: str, **style: Any) -> list[Any]:
-    """Draw one entry of a history and return its line; none if it was never recorded."""
-    values = np.array([epoch.get(key, np.nan) for epoch in history], dtype=float)
-    if not np.isfinite(values).any():
-        return []
-    ax.set_xlabel("Epoch")
-    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    marker = "." if np.isfinite(values).sum() <= 30 else None
-    return ax.plot([epoch["epoch"] for epoch in history], values, **{"marker": marker} | style)
 
 
 def plot_with_band(ax: Axes, x: ArrayLike, mean: NDArray, std: NDArray, **style: Any) -> Any:

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._classification import lower_bound, surest_first
+from .._utils.wrappers import steps_of
 from ._axes import AS_TYPED, Axes, PlainDisplay, axes_or_new
 
 _WITHOUT_GROUPS = ("input", "input, unscaled", "pretrained", "blend without groups")
@@ -101,7 +101,7 @@ class FewShotReportDisplay(PlainDisplay):
 
 
 def few_shot_classifier(estimator: Any) -> Any:
-    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    last = steps_of(estimator)[-1]
     message = "This %(name)s has no report_. Pass a fitted FewShotClassifier."
     check_is_fitted(last, "report_", msg=message)
     return last

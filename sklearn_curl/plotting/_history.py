@@ -1,8 +1,14 @@
 """The displays of an embedder's history: its training curves, and the paper's bound."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from ._axes import Axes, History, PlainDisplay, axes_or_new, history_of, plot_by_epoch
+import numpy as np
+
+from .._utils.wrappers import steps_of
+from ._axes import Axes, PlainDisplay, axes_or_new
+
+History = Sequence[Mapping[str, float]]
 
 _CHANCE = {"color": "gray", "linestyle": "--", "marker": None}
 _HELD_OUT = {"label": "Held out", "color": "C1"}
@@ -69,11 +75,7 @@ class TrainingCurveDisplay:
                 "epoch or more, and a score needs validation_fraction > 0."
             )
         ax = axes_or_new(ax)
-        self.lines_ = [
-            line
-            for key, style in curves.items()
-            for line in plot_by_epoch(ax, self.history, key, **style)
-        ]
+        self.lines_ = _plot_by_epoch(ax, self.history, curves)
         ax.set_ylabel(_AXIS_LABELS[metric])
         ax.legend(loc="best" if metric == "loss" else "center right")
         self.ax_, self.figure_ = ax, ax.figure
@@ -97,7 +99,7 @@ class TrainingCurveDisplay:
         TrainingCurveDisplay
             The display.
         """
-        return cls(history=history_of(estimator)).plot(ax, metric=metric)
+        return cls(history=_history_of(estimator)).plot(ax, metric=metric)
 
 
 class BoundCurveDisplay(PlainDisplay):
@@ -125,11 +127,7 @@ class BoundCurveDisplay(PlainDisplay):
                 "The history holds no bound. Fit the embedder with callbacks=[BoundRecorder(X, y)]."
             )
         ax = axes_or_new(ax)
-        self.lines_ = [
-            line
-            for key, style in CURVES.items()
-            for line in plot_by_epoch(ax, self.history, key, **style)
-        ]
+        self.lines_ = _plot_by_epoch(ax, self.history, CURVES)
         ax.set_ylabel("Loss (a constant encoder has 1)")
         ax.set_ylim(0, 1.1 * ax.dataLim.ymax)
         ax.legend()
@@ -151,4 +149,26 @@ class BoundCurveDisplay(PlainDisplay):
         BoundCurveDisplay
             The display.
         """
-        return cls(history=history_of(estimator)).plot(ax)
+        return cls(history=_history_of(estimator)).plot(ax)
+
+
+def _history_of(estimator: Any) -> History:
+    histories = [step.history_ for step in steps_of(estimator) if hasattr(step, "history_")]
+    if not histories:
+        raise ValueError(
+            f"This {type(estimator).__name__} has no history_. Pass a fitted ContrastiveEmbedder, "
+            "or a fitted Pipeline or search that holds one."
+        )
+    return histories[-1]
+
+
+def _plot_by_epoch(ax: Axes, history: History, styles: Mapping[str, Any]) -> list[Any]:
+    """Draw those entries of a history that were recorded, and return their lines."""
+    epochs, lines = [epoch["epoch"] for epoch in history], []
+    for key, style in styles.items():
+        values = np.array([epoch.get(key, np.nan) for epoch in history], dtype=float)
+        if n_values := np.isfinite(values).sum():
+            lines += ax.plot(epochs, values, **{"marker": "." if n_values <= 30 else None} | style)
+    ax.set_xlabel("Epoch")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    return lines

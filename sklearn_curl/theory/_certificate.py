@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import logsumexp
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state, gen_batches
@@ -22,6 +21,7 @@ from .._data.pairs import SimilarPairs, as_pairs, linked
 from .._data.rows import as_rows, chunks, kind_of, squared_norms, take
 from .._preprocessing.parts import Parts
 from .._utils.warnings import at_the_call
+from .._utils.wrappers import steps_of
 from ._checks import check_count, check_delta, check_embeddings, check_positive
 
 _MIN_GROUPS = 20
@@ -323,7 +323,7 @@ def held_out_pairs(embedder: Any, pairs: Any) -> tuple[SimilarPairs, np.ndarray,
     Also give what `training_rows` does. A part was trained on if its document was.
     """
     is_texts = isinstance(pairs, list | np.ndarray) or is_series(pairs) or is_frame(pairs)
-    ours = next((step for step in _steps_of(embedder) if hasattr(step, "similarity_")), None)
+    ours = next((step for step in steps_of(embedder) if hasattr(step, "similarity_")), None)
     if not is_texts or ours is None or ours.similarity_ != "parts":
         pairs = as_pairs(pairs)
         return pairs, *training_rows(embedder, pairs)
@@ -336,7 +336,7 @@ def held_out_pairs(embedder: Any, pairs: Any) -> tuple[SimilarPairs, np.ndarray,
 
 def training_rows(embedder: Any, pairs: SimilarPairs) -> tuple[np.ndarray, bool]:
     """Mark the rows that an embedder of ours was trained on. Warn, and say so, if there are any."""
-    steps = _steps_of(embedder)
+    steps = steps_of(embedder)
     place = next((i for i, step in enumerate(steps) if hasattr(step, "_seen_rows")), None)
     if place is None:
         return np.zeros(len(pairs.digests), bool), False
@@ -355,18 +355,6 @@ def training_rows(embedder: Any, pairs: SimilarPairs) -> tuple[np.ndarray, bool]
             stacklevel=at_the_call(),
         )
     return is_seen, bool(are_real)
-
-
-def _steps_of(estimator: Any) -> list[Any]:
-    if isinstance(estimator, FrozenEstimator):
-        return _steps_of(estimator.estimator)
-    if isinstance(estimator, Pipeline):
-        return [part for _, step in estimator.steps for part in _steps_of(step)]
-    return (
-        _steps_of(estimator.best_estimator_)
-        if hasattr(estimator, "best_estimator_")
-        else [estimator]
-    )
 
 
 def _trim(groups: Groups, rng: np.random.RandomState) -> Groups:

@@ -126,7 +126,7 @@ def test_imdb_subsets(server, tmp_path):
 def test_nothing_is_requested_or_written_without_need(server, tmp_path):
     with pytest.raises(OSError, match="download_if_missing=True"):
         fetch_imdb(data_home=tmp_path / "typo", download_if_missing=False)
-    with pytest.raises(ValueError, match="subset must be one of"):
+    with pytest.raises(ValueError, match="subset must be 'train', 'test'"):
         fetch_cifar100(subset="all", data_home=tmp_path)
     assert server.n_requests == 0
     assert not any(tmp_path.iterdir())

@@ -118,7 +118,7 @@ def test_a_handful_of_records(n_rows):
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ({"matches": [[0, 400]]}, "right row 400, but that table has 400 rows"),
+        ({"matches": [[0, 400]]}, "right row 400.*that table has 400 rows"),
         ({"matches": [0, 1]}, "shape"),
         ({"non_matches": [["a", "b"]]}, "integer row numbers"),
         ({"groups": np.arange(400)}, "groups has the clusters within X"),
