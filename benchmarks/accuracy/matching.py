@@ -91,12 +91,14 @@ def answers(folder, split, seed, cache):
     rows = read_rows(folder, "medquad")
     frozen = Remembered(MINILM).learn([*rows.question, *rows.text], cache)
     train, asked = rows[rows.split == "train"], rows.question[rows.split == split].unique()
+    numbers = {question: i for i, question in enumerate(rows.question.unique())}
+    ids, answered = [numbers[question] for question in asked], rows.question.map(numbers)
     embedder = ContrastiveEmbedder(preprocessor=frozen, random_state=seed)
     embedder.fit(SimilarPairs(train.question, train.text))
 
     def ndcg(model):
-        among = {"candidates": model.transform(rows.text), "candidate_groups": rows.question}
-        return 100 * retrieval_score(model.transform(asked), asked, k=10, measure="ndcg", **among)
+        among = {"candidates": model.transform(rows.text), "candidate_groups": answered}
+        return 100 * retrieval_score(model.transform(asked), ids, k=10, measure="ndcg", **among)
 
     return {"ours": ndcg(embedder), "baseline": ndcg(frozen), "keep_input": embedder.keep_input_}
 
