@@ -87,8 +87,8 @@ class FewShotReportDisplay(PlainDisplay):
 
         Parameters
         ----------
-        estimator : FewShotClassifier or Pipeline
-            A fitted classifier, or a Pipeline that ends in one.
+        estimator : FewShotClassifier, Pipeline or search
+            A fitted classifier, or a Pipeline or search that ends in one.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 
@@ -158,8 +158,8 @@ class AbstentionDisplay(PlainDisplay):
 
         Parameters
         ----------
-        estimator : FewShotClassifier or Pipeline
-            A fitted classifier, or a Pipeline that ends in one.
+        estimator : FewShotClassifier, Pipeline or search
+            A fitted classifier, or a Pipeline or search that ends in one.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 

@@ -89,8 +89,8 @@ class TrainingCurveDisplay:
 
         Parameters
         ----------
-        estimator : ContrastiveEmbedder or Pipeline
-            A fitted embedder, or a Pipeline that holds one.
+        estimator : ContrastiveEmbedder, Pipeline or search
+            A fitted embedder, or what holds one.
         metric, ax : optional
             As in `plot`.
 
@@ -139,8 +139,8 @@ class BoundCurveDisplay(PlainDisplay):
 
         Parameters
         ----------
-        estimator : ContrastiveEmbedder or Pipeline
-            An embedder that was fitted with a :class:`BoundRecorder`, or a Pipeline that holds one.
+        estimator : ContrastiveEmbedder, Pipeline or search
+            An embedder that was fitted with a :class:`BoundRecorder`, or what holds one.
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
 
