@@ -15,7 +15,6 @@ from skorch.callbacks import Callback, LRScheduler
 from torch import nn
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier, SimilarPairs
-from sklearn_curl._cache import fingerprint
 from sklearn_curl.datasets import make_latent_classes
 from tests.models import rows
 
@@ -166,14 +165,23 @@ result = lambda x: helper(x)""",
 }
 
 
+class Holder(Callback):
+    """Makes any object a part of the parameters."""
+
+    def __init__(self, held):
+        self.held = held
+
+
 @pytest.mark.parametrize("cell", NOTEBOOK_CELLS)
-def test_edited_code_gets_another_key(cell):
-    def key(value):
+def test_edited_code_is_trained_again(embedder, cell):
+    counts = []
+    for value in "223":
         namespace = {"__name__": "__main__", "nn": nn, "np": np}
         exec(NOTEBOOK_CELLS[cell].replace("VALUE", value), namespace)
-        return fingerprint(namespace["result"])
-
-    assert key("2") == key("2") != key("3")
+        holding = embedder([Holder(namespace["result"])], max_epochs=1, preprocessor=None)
+        holding.fit(X[:8], groups=np.arange(8) // 2)
+        counts.append(embedder.trainings())
+    assert counts == [1, 1, 2]
 
 
 STREAM = (row for row in X)

@@ -194,10 +194,13 @@ def test_global_generators_are_neither_read_nor_changed():
     assert_array_equal(*results)
 
 
-def test_a_callback_gets_the_gradient_of_a_table_and_changes_no_weight(monkeypatch):
-    monkeypatch.setattr("sklearn_curl.encoders._sparse._PIECE", 12)
-    rows = sparse.csr_array(X.clip(min=0))
+def test_a_callback_gets_the_gradient_of_a_table_and_changes_no_weight():
+    """With no callback, a step of over a million values is taken in pieces."""
+    rows = sparse.random_array((40, 3000), density=0.1, random_state=0, format="csr")
     watcher, seen = spy("on_grad_computed", lambda net: net.module_.weight.grad is not None)
-    watched, alone = (fit.fit(rows, groups=groups) for fit in (embedder(watcher), embedder()))
+    wide = {"n_components": 512, "max_epochs": 2, "weight_bits": 32, "augment": None}
+    watched, alone = (
+        embedder(*given, **wide).fit(rows, groups=np.arange(40) // 2) for given in ([watcher], [])
+    )
     assert set(seen) == {True}
     assert_array_equal(watched.transform(rows), alone.transform(rows))

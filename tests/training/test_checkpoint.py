@@ -10,10 +10,10 @@ from numpy.testing import assert_array_equal, assert_equal
 from scipy import sparse
 from sklearn.random_projection import GaussianRandomProjection
 from skorch import callbacks
+from skorch.history import History
 from torch.optim.lr_scheduler import OneCycleLR
 
 from sklearn_curl import ContrastiveEmbedder
-from sklearn_curl._training.net import ContrastiveNet
 from sklearn_curl.datasets import make_latent_classes
 
 X, _, groups = make_latent_classes(200, nuisance_spread=1.0, random_state=0)
@@ -29,18 +29,19 @@ def embedder(**parameters):
 @pytest.fixture
 def epochs_run(monkeypatch):
     """Fit, and return how many epochs that took. With ``most``, interrupt the one after those."""
-    train_epoch = ContrastiveNet.train_epoch
+    record = History.record  # a callback would miss the trials, and change how a fit runs
 
     def fit(estimator, rows=X, ids=groups, most=None):
         done = []
 
-        def counted(*arguments):
-            train_epoch(*arguments)
-            if len(done) == most:
-                raise KeyboardInterrupt
-            done.append(1)
+        def counted(history, name, value):
+            record(history, name, value)
+            if name == "train_loss":
+                if len(done) == most:
+                    raise KeyboardInterrupt
+                done.append(1)
 
-        monkeypatch.setattr(ContrastiveNet, "train_epoch", counted)
+        monkeypatch.setattr(History, "record", counted)
         try:
             estimator.fit(rows, groups=ids)
         except KeyboardInterrupt:

@@ -6,9 +6,6 @@ import torch
 from numpy.testing import assert_array_equal
 
 from sklearn_curl import ContrastiveEmbedder, SimilarPairs
-from sklearn_curl._training.objective import Objective
-from sklearn_curl._training.sampler import Sampler
-from sklearn_curl.losses import LogisticLoss
 
 RNG = np.random.default_rng(0)
 # A product's look-alike differs from it in the last column alone, and by less than the noise.
@@ -46,20 +43,19 @@ def test_look_alikes_are_told_apart(form):
 
 @pytest.mark.parametrize("all_pairs", [False, True])
 def test_the_loss_is_that_of_a_loop(all_pairs):
-    marked = np.array([[0, 8], [0, 9], [1, 4], [9, 6]])
-    pairs = SimilarPairs.from_groups(ROWS[:10], [0, 0, 1, 1, 2, 2, 3, 3, 4, 5], dissimilar=marked)
-    rows, structure = next(
-        Sampler(pairs.graph, 8, None, None, all_pairs, pairs.non_matches).deal(0)
-    )
-    Z, losses = ROWS[:10] / 3, []
+    Z, marked, losses = ROWS[:10] / 3, np.array([[0, 8], [0, 9], [1, 4], [9, 6]]), []
+    pairs = SimilarPairs.from_groups(Z, [0, 0, 1, 1, 2, 2, 3, 3, 4, 5], dissimilar=marked)
     for row in range(8):
         others = [Z[[b, b + 1]] for b in range(0, 8, 2) if b != row - row % 2]
         negatives = [*np.vstack(others)] if all_pairs else [block.mean(axis=0) for block in others]
         negatives += [Z[b] for a, b in [*marked, *marked[:, ::-1]] if a == row]
         losses.append(np.log2(1 + np.exp((negatives - Z[row ^ 1]) @ Z[row]).sum()))
-    tensors = structure._make(None if part is None else torch.tensor(part) for part in structure)
-    loss = Objective(LogisticLoss(), 1, False)(torch.tensor(Z[rows]), tensors)
-    assert float(loss) == pytest.approx(np.mean(losses), rel=1e-5)
+    identity = torch.nn.Linear(9, 9, bias=False)
+    torch.nn.init.eye_(identity.weight)
+    one_step = embedder(encoder=identity, encoder_params=None, normalize=False, temperature=1)
+    one_step.set_params(loss="all_pairs" if all_pairs else "logistic", max_epochs=1)
+    (epoch,) = one_step.set_params(validation_fraction=0).fit(pairs).history_
+    assert epoch["train_loss"] == pytest.approx(np.mean(losses), rel=1e-5)
 
 
 def test_held_out_rows_are_not_trained_on_as_negatives():

@@ -7,8 +7,6 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier, NothingLearnedWarning
-from sklearn_curl._training.ranking import ValidationResult
-from sklearn_curl._training.trainer import Schedule
 from sklearn_curl.datasets import make_groups, make_latent_classes
 
 
@@ -125,49 +123,6 @@ def test_misspelt_text_gets_subwords():
     assert embedder.best_params_["preprocessor"] == "subwords"
     unseen = embedder.transform([stem + "zzz" for stem in stems])
     assert np.mean((embedder.transform(texts) @ unseen.T).argmax(axis=1) == y) > 0.95
-
-
-def test_a_fixed_schedule_rises_holds_and_falls():
-    schedule = Schedule(n_epochs=6, steps_per_epoch=50)
-    paces = np.array([schedule.pace(epoch, step, 50) for epoch in range(6) for step in range(50)])
-    np.testing.assert_allclose(paces[:10], np.arange(1, 11) / 10)
-    np.testing.assert_allclose(paces[10:200], 1)
-    np.testing.assert_allclose(paces[200:], np.arange(100, 0, -1) / 100)
-
-
-def peak(schedule, losses, train_losses):
-    """Feed the schedule until it peaks, and give the epochs done."""
-    for done, (loss, train_loss) in enumerate(zip(losses, train_losses, strict=False), start=1):
-        result = ValidationResult(0.5, 0.05, 10.0, np.full(100, loss), 50)
-        schedule.improves(done, result, train_loss)
-        if schedule.has_peaked(done):
-            schedule.cool_down(done)
-            return done
-    return None
-
-
-FALLING = 4 * 0.95 ** np.arange(30)
-
-
-def test_an_open_schedule_cools_down_from_its_best_epoch():
-    schedule = Schedule(n_epochs=30, steps_per_epoch=100, open_ended=True)
-    assert peak(schedule, [4.0, 3.0, 2.5, 2.4, 2.45], FALLING) == 5
-    assert (schedule.best_epoch, schedule.n_epochs) == (4, 7)
-    assert [schedule.pace(5, 0, 100), schedule.pace(6, 0, 100)] == [1, 0.5]
-
-
-@pytest.mark.parametrize(
-    ("later", "train_losses", "epochs"),
-    [
-        ([2.45, 2.8, 2.42, 2.5] * 6, FALLING, (20, 30)),  # jumps, while the network still learns
-        ([2.6, 2.7, 2.8], FALLING, (6, 8)),  # it memorises
-        ([2.45] * 20, np.ones(30), (6, 8)),  # it has converged
-    ],
-)
-def test_a_network_that_still_learns_gets_its_whole_decay(later, train_losses, epochs):
-    schedule = Schedule(n_epochs=30, steps_per_epoch=100, slack=0.05, open_ended=True)
-    done = peak(schedule, [4.0, 3.0, 2.5, 2.4, *later], train_losses)
-    assert (done, schedule.n_epochs) == epochs
 
 
 @pytest.mark.slow

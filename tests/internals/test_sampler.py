@@ -1,17 +1,13 @@
-"""Blocks, batches, negatives and the held-out split."""
+"""Blocks, batches and negatives."""
 
 import tracemalloc
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from sklearn_curl import SimilarPairs
 from sklearn_curl._data.graph import Edges, Groups
-from sklearn_curl._training.data import hold_out
 from sklearn_curl._training.sampler import Sampler
-
-TENTH = SimpleNamespace(validation_fraction=0.1, n_negatives=None)
 
 
 def allowed_blocks(layout):
@@ -91,31 +87,3 @@ def test_pairs_of_huge_groups_are_not_enumerated():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 200 * 100_000
-
-
-def test_whole_groups_are_held_out():
-    ids = np.arange(600) % 200
-    train, held = hold_out(Groups.from_codes(ids), TENTH, False, 0)
-    assert (len(train), len(held)) == (180, 20)
-    assert not set(ids[train.members]) & set(ids[held.members])
-
-
-def test_of_a_few_large_groups_some_rows_are_held_out():
-    train, held = hold_out(Groups.from_codes(np.arange(300) % 3), TENTH, False, 0)
-    assert (train.sizes.tolist(), held.sizes.tolist()) == ([90] * 3, [10] * 3)
-    assert not set(train.members) & set(held.members)
-
-
-def test_small_groups_beside_the_large_ones_stay_in_training():
-    ids = np.concatenate([np.arange(300) % 3, 3 + np.arange(40) // 2])
-    train, held = hold_out(Groups.from_codes(ids), TENTH, False, 0)
-    assert (len(train), held.sizes.tolist()) == (23, [10] * 3)
-
-
-def test_held_out_pairs_share_no_row_with_training_pairs():
-    a, b, c = (np.arange(100.0)[:, None] + offset for offset in (0, 100, 200))
-    left, right = np.vstack([a, b]), np.vstack([b, c])
-    train, held = hold_out(SimilarPairs(left, right).graph, TENTH, False, 0)
-    values = np.vstack([left, right]).ravel()
-    assert (len(train), len(held)) == (180, 20)
-    assert not set(values[train.edges.ravel()]) & set(values[held.edges.ravel()])

@@ -1,13 +1,13 @@
-"""The sparse layer, the optimiser and the linear starts, against dense or closed forms."""
+"""The sparse layer, the steps and their schedule, against dense or closed forms."""
 
 import numpy as np
 import pytest
 import torch
-from scipy import optimize, sparse
+from scipy import sparse
 
-from sklearn_curl import ContrastiveEmbedder
-from sklearn_curl._recipes import spectral_weights
 from sklearn_curl._training.optimizer import HybridOptimizer
+from sklearn_curl._training.ranking import ValidationResult
+from sklearn_curl._training.trainer import Schedule
 from sklearn_curl.encoders import LinearEncoder
 from sklearn_curl.encoders._sparse import SparseBatch
 
@@ -76,42 +76,44 @@ def test_sparse_steps_are_adagrad_by_row():
     torch.testing.assert_close(layer.weight, expected)
 
 
-def test_spectral_start_minimises_the_spectral_loss():
-    rng = np.random.default_rng(0)
-    sizes = rng.integers(2, 6, 40)
-    ids = np.repeat(np.arange(40), sizes)
-    X = (rng.normal(size=(40, 4)) * [3, 2, 1, 0])[ids] + rng.normal(size=(len(ids), 4))
-    is_partner = (ids[:, None] == ids) & ~np.eye(len(ids), dtype=bool)
-
-    def loss(weights):
-        Z = X @ weights.reshape(4, 2)
-        products = Z @ Z.T
-        return (products**2).mean() - 2 * products.mean(axis=1, where=is_partner).mean()
-
-    least = optimize.minimize(loss, 0.1 * rng.normal(size=8)).fun
-    assert loss(spectral_weights(X, sizes, 0)[:, :2]) == pytest.approx(least, abs=1e-6)
+def test_a_fixed_schedule_rises_holds_and_falls():
+    schedule = Schedule(n_epochs=6, steps_per_epoch=50)
+    paces = np.array([schedule.pace(epoch, step, 50) for epoch in range(6) for step in range(50)])
+    np.testing.assert_allclose(paces[:10], np.arange(1, 11) / 10)
+    np.testing.assert_allclose(paces[10:200], 1)
+    np.testing.assert_allclose(paces[200:], np.arange(100, 0, -1) / 100)
 
 
-def test_a_wide_projection_start_keeps_the_geometry():
-    X = np.random.default_rng(0).normal(size=(20, 5))
-    embedder = ContrastiveEmbedder(
-        8,
-        encoder="linear",
-        encoder_params={"start": "projection"},
-        preprocessor=None,
-        normalize=False,
-        max_epochs=0,
-        random_state=0,
-    )
-    Z = embedder.fit_transform(X, groups=np.arange(20) // 2)
-    np.testing.assert_allclose(Z @ Z.T, X @ X.T, atol=1e-4)
+def peak(schedule, losses, train_losses):
+    """Feed the schedule until it peaks, and give the epochs done."""
+    for done, (loss, train_loss) in enumerate(zip(losses, train_losses, strict=False), start=1):
+        result = ValidationResult(0.5, 0.05, 10.0, np.full(100, loss), 50)
+        schedule.improves(done, result, train_loss)
+        if schedule.has_peaked(done):
+            schedule.cool_down(done)
+            return done
+    return None
 
 
-def test_the_start_from_a_sample_of_many_groups_finds_the_shared_direction():
-    rng, ids = np.random.default_rng(0), np.arange(80_000) // 2
-    X = np.column_stack([rng.normal(size=40_000)[ids], 3 * rng.normal(size=80_000)])
-    embedder = ContrastiveEmbedder(
-        1, encoder_params={"start": "spectral"}, max_epochs=0, validation_fraction=0, random_state=0
-    )
-    weights = embedder.fit(X, groups=ids).encoder_.weight.detach()
-    np.testing.assert_allclose(weights, [[1], [0]], atol=0.1)
+FALLING = 4 * 0.95 ** np.arange(30)
+
+
+def test_an_open_schedule_cools_down_from_its_best_epoch():
+    schedule = Schedule(n_epochs=30, steps_per_epoch=100, open_ended=True)
+    assert peak(schedule, [4.0, 3.0, 2.5, 2.4, 2.45], FALLING) == 5
+    assert (schedule.best_epoch, schedule.n_epochs) == (4, 7)
+    assert [schedule.pace(5, 0, 100), schedule.pace(6, 0, 100)] == [1, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("later", "train_losses", "epochs"),
+    [
+        ([2.45, 2.8, 2.42, 2.5] * 6, FALLING, (20, 30)),  # jumps, while the network still learns
+        ([2.6, 2.7, 2.8], FALLING, (6, 8)),  # it memorises
+        ([2.45] * 20, np.ones(30), (6, 8)),  # it has converged
+    ],
+)
+def test_a_network_that_still_learns_gets_its_whole_decay(later, train_losses, epochs):
+    schedule = Schedule(n_epochs=30, steps_per_epoch=100, slack=0.05, open_ended=True)
+    done = peak(schedule, [4.0, 3.0, 2.5, 2.4, *later], train_losses)
+    assert (done, schedule.n_epochs) == epochs
