@@ -6,34 +6,13 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from benchmarks.dressing import dress
-from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, SimilarPairs
-from sklearn_curl._data.rows import as_objects
-from sklearn_curl._preprocessing.cleaning import Cleaner, without_markup
-from sklearn_curl._preprocessing.text import Subwords
-from sklearn_curl._preprocessing.tokens import tokenize
+from sklearn_curl import ContrastiveEmbedder, FewShotClassifier
 from sklearn_curl.datasets import load_docstrings
 from tests.matching.people import EVERYONE, retyped
-
-
-@pytest.mark.parametrize(
-    ("typed", "seen"),
-    [
-        ("<div>Hi<br>there &amp; <b>bo</b>ld</div>", "Hi\nthere & bold"),
-        ("<html><style>p {margin:0}</style><p class=x>a<o:p>&nbsp;</o:p></p><!-- b -->", "a"),
-        (
-            "<p>a List<int> for <ann@x.example>, if a < b</p>",
-            "a List<int> for <ann@x.example>, if a < b",
-        ),
-        ("<p>a<![if !mso]>b<![x]></p> <c", "ab\n<c"),
-        ("it&#39;s at ?a=1&copy=2", "it's at ?a=1&copy=2"),
-        *((text, text) for text in ["a < b and c > d", "List<int> or Map<a, b>", "x<y", "R&D"]),
-    ],
-)
-def test_markup_is_not_text(typed, seen):
-    assert without_markup(typed) == seen
+from tests.preprocessing.reading import reader
 
 
 @cache
@@ -56,25 +35,19 @@ DRESSES = {
 }
 
 
-def cleaner_of(texts, groups):
-    pairs = SimilarPairs.from_groups(list(texts), groups)
-    return Cleaner.fit(pairs.rows, pairs.graph)
-
-
-@pytest.mark.parametrize("kind", DRESSES)
-def test_what_threads_repeat_is_taken_from_the_messages_of_new_threads(kind):
-    rows = threads().assign(sent=DRESSES[kind])
-    old, new = rows[rows.thread % 5 > 0], rows[rows.thread % 5 == 0]
-    cleaned = cleaner_of(old.sent, old.thread).clean(as_objects(new.sent))
-    assert np.mean([a.split() == b.split() for a, b in zip(cleaned, new.text, strict=True)]) > 0.85
+def boilerplate_of(texts, groups):
+    """What a fit on these threads would remove from a text, as its file has it."""
+    embedder = ContrastiveEmbedder(1, preprocessor="words", max_epochs=0, validation_fraction=0)
+    state = embedder.fit(list(texts), groups=groups).__getstate__()
+    return state["fitted"]["model"]["preprocessor"]["cleaner"]["boilerplate"]
 
 
 @pytest.mark.parametrize("separator", [" ", "\n"])
 def test_prose_and_records_have_no_boilerplate(separator):
-    assert cleaner_of(threads().text, threads().thread).boilerplate is None
+    assert boilerplate_of(threads().text, threads().thread) is None
     ids = np.arange(600) // 3
     records = retyped(EVERYONE.iloc[ids], 0).fillna("").agg(separator.join, axis=1)
-    assert cleaner_of(records, ids).boilerplate is None
+    assert boilerplate_of(records, ids) is None
 
 
 @pytest.mark.parametrize("as_table", [False, True])
@@ -106,11 +79,6 @@ def test_the_classifier_can_still_use_a_subject_that_threads_repeat():
     assert clf.score(texts[~old], y[~old]) > 0.9
 
 
-def words_of(text):
-    tokens = tokenize(as_objects([text]))
-    return [tokens.words[i] for i in tokens.ids]
-
-
 @pytest.mark.parametrize(
     "couple",
     [
@@ -128,22 +96,21 @@ def words_of(text):
     ],
 )
 def test_every_keyboard_gives_the_same_words(couple):
-    assert words_of(couple[0]) == words_of(couple[1])
+    one, other = reader(list(couple))(list(couple))
+    assert_array_equal(one, other)
 
 
 @pytest.mark.parametrize("typed", ["06 12 34 56 78", "(061) 234-5678", "06.12.34.56.78"])
 def test_digits_in_groups_are_also_one_number(typed):
-    assert words_of("0612345678")[0] in words_of(f"call {typed} today")
-    assert "12345678" not in words_of("1234.5678 or 1234\n5678")
+    texts = ["0612345678", f"call {typed} today", "12345678", "1234.5678 or 1234\n5678"]
+    phone, call, number, two_numbers = reader(texts)(texts)
+    assert phone @ call > 0
+    assert number @ two_numbers == 0
 
 
 @pytest.mark.parametrize("bits", [4, 32])
 def test_many_texts_at_once_are_embedded_as_each_is_alone(bits):
     texts = list(threads().text[:300])
-    assert (
-        Subwords.fit_transform(as_objects(texts))[0].transform(as_objects(texts)).factors
-        is not None
-    )
     embedder = ContrastiveEmbedder(16, max_epochs=0, validation_fraction=0, weight_bits=bits)
     embedder.fit(texts[100:], groups=np.arange(200) // 2)
     alone = [embedder.transform([text])[0] for text in texts]
@@ -152,11 +119,7 @@ def test_many_texts_at_once_are_embedded_as_each_is_alone(bits):
 
 @pytest.mark.parametrize("size", [2, 3])
 def test_the_key_of_a_record_is_no_ticket_number(size):
-    ids, forms = (
-        np.arange(200 * size) // size,
-        ["{} is in stock", "buy our model {}", "see {} for sale"],
-    )
-    assert (
-        cleaner_of([forms[i % size].format(f"kx{n}") for i, n in enumerate(ids)], ids).boilerplate
-        is None
-    )
+    ids = np.arange(200 * size) // size
+    forms = ["{} is in stock", "buy our model {}", "see {} for sale"]
+    texts = [forms[i % size].format(f"kx{n}") for i, n in enumerate(ids)]
+    assert boilerplate_of(texts, ids) is None

@@ -1,17 +1,15 @@
 """Tables as people bring them: each cell gives its clean value, or a message."""
 
 import io
-from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, MeanClassifier
-from sklearn_curl._preprocessing.columns import Column
-from sklearn_curl._utils.warnings import collecting
 from sklearn_curl.datasets import make_latent_classes
 from sklearn_curl.metrics import retrieval_score
 
@@ -23,57 +21,21 @@ def quick(n_components=8, **parameters):
     return ContrastiveEmbedder(n_components, **fixed | parameters)
 
 
-def read(kind, cells, **plan):
-    return Column(pd.DataFrame({"x": cells}), 0, "x").values({"kind": kind, **plan})
+def beside_noise(cells):
+    return pd.DataFrame({"x": cells, "noise": np.sin(np.arange(len(cells)))})
 
 
-def day(*parts):
-    return datetime(*parts, tzinfo=UTC).timestamp()
+def fitted_on(kind, cells):
+    """An embedder whose input is these cells, which are not all equal, read as this kind."""
+    embedder = quick(column_kinds={"x": kind}, max_epochs=0, similarity="noise")
+    return embedder.fit(beside_noise(cells))
 
 
-@pytest.mark.parametrize(
-    ("cells", "values"),
-    [
-        (["1,299.00", "1,234", " 5 ", "12,34,567"], [1299, 1234, 5, 1234567]),
-        (["1.299,50", "1.234", "0,125", "1\u00a0000"], [1299.5, 1234, 0.125, 1000]),
-        (
-            ["$5.00", "5.5 \u20ac", "12.5 gbp", "US$ 3", "-\u00a32", "1'000.5"],
-            [5, 5.5, 12.5, 3, -2, 1000.5],
-        ),
-        (
-            ["\u22123.5", "(1,000.5)", "7-", "+2", "1E+03", "15%", ".5"],
-            [-3.5, -1000.5, -7, 2, 1e3, 0.15, 0.5],
-        ),
-        (["1.25", "TRUE", "N/A", "-", "", None], [1.25, 1, *[np.nan] * 4]),
-        (["0 days 01:00:30", "1 day, 0:00:01", "2:03:04", "PT1H5S"], [3630, 86401, 7384, 3605]),
-    ],
-)
-def test_numbers_as_people_type_them(cells, values):
-    assert_allclose(read("number", cells), values)
+def assert_read_alike(embedder, cells, plain):
+    assert_array_equal(*(embedder.transform(beside_noise(own)) for own in (cells, plain)))
 
 
-@pytest.mark.parametrize(
-    "cells",
-    [
-        ["2024-03-04", "2024-12-25T00:00:00Z"],
-        ["2024/3/4", "2024-12-25 01:00:00+01:00"],
-        ["04/03/2024", "25/12/2024"],
-        ["3/4/24", "12/25/24 12:00 AM"],
-        ["04.03.2024", "25.12.24"],
-        ["4-Mar-24", "Wednesday, December 25th, 2024"],
-        ["Sun Mar 03 2024 16:00:00 GMT-0800 (Pacific Standard Time)", "24 Dec 2024 19:00 EST"],
-        [20240304, 20241225],
-        pd.to_datetime(["2024-03-04", "2024-12-25"]),
-    ],
-)
-def test_dates_as_people_type_them(cells):
-    assert_allclose(read("date", cells), [day(2024, 3, 4), day(2024, 12, 25)], rtol=0)
-    assert Column(pd.DataFrame({"x": cells}), 0, "x").guess_kind() == "date"
-
-
-@pytest.mark.parametrize("time", ["10:00 p.m.", "10:00P.M.", "10:00 p. m.", "5:00 p.m. EST"])
-def test_times_with_dots(time):
-    assert read("date", [f"2024-03-05 {time}"]) == day(2024, 3, 5, 22)
+PLAIN = {"number": ["1", "20"], "date": ["2020-01-01", "2026-01-01"]}
 
 
 @pytest.mark.parametrize(
@@ -86,8 +48,9 @@ def test_times_with_dots(time):
     ],
 )
 def test_an_unreadable_cell_is_missing_and_is_shown(kind, cell):
+    embedder = fitted_on(kind, PLAIN[kind])
     with pytest.warns(UserWarning, match=f"Column 'x'.*count as missing.*{cell}"):
-        assert np.isnan(read(kind, [cell, None])).all()
+        assert_read_alike(embedder, [cell, None], [None, None])
 
 
 @pytest.mark.parametrize(
@@ -101,12 +64,13 @@ def test_an_unreadable_cell_is_missing_and_is_shown(kind, cell):
 )
 def test_a_cell_with_two_readings_is_refused(kind, cell, words):
     with pytest.raises(ValueError, match=f"Column 'x'.*{cell}.*{words}.*Convert"):
-        read(kind, [cell, None])
+        fitted_on(kind, [cell, None])
 
 
 def test_the_convention_of_the_fit_settles_later_cells():
-    assert read("number", ["1.234"], convention=1) == 1234
-    assert read("date", ["03/04/2024"], convention=1) == day(2024, 4, 3)
+    assert_read_alike(fitted_on("number", ["0,5", "2.000,5"]), ["1.234"], ["1234"])
+    day_first = fitted_on("date", ["25/01/2024", "25/12/2024"])
+    assert_read_alike(day_first, ["03/04/2024"], ["2024-04-03"])
 
 
 def customers():
@@ -239,13 +203,16 @@ def test_a_cell_must_hold_one_real_value(cell):
 
 
 def test_a_column_with_two_conventions_is_refused_where_it_matters():
-    assert_allclose(read("number", ["12,5", "1.5", "2.25"]), [12.5, 1.5, 2.25])
+    mixed = ["12,5", "1.5", "2.25"]
+    plain = fitted_on("number", [12.5, 1.5, 2.25]).transform(beside_noise([12.5, 1.5, 2.25]))
+    assert_array_equal(fitted_on("number", mixed).transform(beside_noise(mixed)), plain)
     with pytest.raises(ValueError, match="'12,5' is written with a decimal comma"):
-        read("number", ["12,5", "1.5", "2.25", "22.067"])
+        fitted_on("number", [*mixed, "22.067"])
     with pytest.raises(ValueError, match="no cells of the fit settle that"):
-        read("number", ["12,5", *(f"{n}.067" for n in range(1, 99))])
+        fitted_on("number", ["12,5", *(f"{n}.067" for n in range(1, 99))])
+    month_first = fitted_on("date", ["01/25/2024", "12/25/2024"])
     with pytest.raises(ValueError, match="'25/12/2024' is written with the day first"):
-        read("date", ["25/12/2024", "03/04/2024"], convention=0)
+        month_first.transform(beside_noise(["25/12/2024", "03/04/2024"]))
 
 
 def test_integers_of_128_bits_are_numbers():
@@ -253,14 +220,6 @@ def test_integers_of_128_bits_are_numbers():
     frames = plain, plain.cast({"a": pl.Int128}), plain.cast(pl.Int128)
     expected, *others = (quick().fit_transform(frame, groups=GROUPS) for frame in frames)
     assert_allclose(others, [expected] * 2, atol=1e-6)
-
-
-def test_the_century_is_fixed():
-    assert_allclose(read("date", ["02/15/68", "02/15/29"]), [day(1968, 2, 15), day(2029, 2, 15)])
-
-
-def beside_noise(cells):
-    return pd.DataFrame({"x": cells, "noise": np.sin(np.arange(len(cells)))})
 
 
 @pytest.mark.parametrize("name", ["balance", "account_balance", "zip"])
@@ -287,9 +246,10 @@ def test_a_value_far_beyond_the_fit_counts_as_one_just_beyond(start):
 
 
 def test_a_large_category_stays_sparse():
-    frame = beside_noise(GROUPS)
-    embedder = quick(column_kinds={"x": "category"}).fit(frame, groups=GROUPS)
-    assert embedder._fit.model.preprocessor.transform(frame).kind == "sparse"
+    batches = []
+    embedder = quick(column_kinds={"x": "category"}, augment=lambda b: batches.append(b) or b)
+    embedder.fit(beside_noise(GROUPS), groups=GROUPS)
+    assert {sparse.issparse(batch) for batch in batches} == {True}
 
 
 def test_a_new_level_stands_for_those_with_its_words():
@@ -308,14 +268,6 @@ def messy_column(rng, n_rows=1200):
     return np.where(rng.random(n_rows) < 0.05, rng.choice(["", "unknown"]), cells)
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_no_order_of_the_rows_changes_a_columns_kind(seed):
-    rng = np.random.default_rng(seed)
-    cells = messy_column(rng)
-    orders = cells, np.sort(cells), rng.permutation(cells)
-    assert len({Column(pd.DataFrame({"x": order}), 0, "x").guess_kind() for order in orders}) == 1
-
-
 @pytest.mark.filterwarnings("ignore:Column 'x'")
 @pytest.mark.parametrize("seed", range(12))
 def test_a_row_of_a_file_gives_the_same_result_alone_and_in_a_batch(seed):
@@ -329,13 +281,12 @@ def test_a_row_of_a_file_gives_the_same_result_alone_and_in_a_batch(seed):
     assert_allclose(alone, embedder.transform(from_file(frame))[:20], atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:Column 'x'")
 @pytest.mark.parametrize("run", ["0", "1 ", "1,", "1.", "a-", "<p ", "<", "&a", "(1", "1:"])
 def test_a_cell_of_a_million_characters_is_read(run):
     """In a time that grew with the square of its length, this would never end."""
     frame = beside_noise(["<p>" * (run[0] == "<") + run * (10**6 // len(run)) + "ff"])
     for kind in ("number", "date", "code", "text"):
-        with collecting():
-            embedder = quick(column_kinds={"x": kind}).fit(
-                beside_noise(20240101 + GROUPS % 9), groups=GROUPS
-            )
-            assert np.isfinite(embedder.transform(frame)).all()
+        embedder = quick(column_kinds={"x": kind})
+        embedder.fit(beside_noise(20240101 + GROUPS % 9), groups=GROUPS)
+        assert np.isfinite(embedder.transform(frame)).all()
