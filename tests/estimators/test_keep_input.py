@@ -11,8 +11,8 @@ from sklearn.preprocessing import normalize
 from torch import nn
 
 from sklearn_curl import ContrastiveEmbedder
-from sklearn_curl._training import entry
 from sklearn_curl.datasets import make_latent_classes
+from tests.steps import no_training
 
 X, _, groups = make_latent_classes(50, nuisance_spread=1.0, random_state=0)
 WIDE = sparse.random_array((100, 30_000), density=0.002, random_state=0, format="csr")
@@ -58,10 +58,12 @@ def test_the_sketch_stores_no_weights():
     assert kept - plain < 100
 
 
-def test_a_search_over_it_trains_once(tmp_path, monkeypatch):
+def test_a_search_over_it_trains_once(tmp_path):
     cached = embedder(memory=tmp_path, keep_input=0).fit(X, groups=groups)
-    monkeypatch.setattr(entry, "fit", None)
-    assert cached.set_params(keep_input=0.5).fit(X, groups=groups).keep_input_ == 0.5
+    with no_training():
+        assert cached.set_params(keep_input=0.5).fit(X, groups=groups).keep_input_ == 0.5
+        with pytest.raises(pytest.fail.Exception):
+            cached.set_params(temperature=0.123).fit(X, groups=groups)
 
 
 @pytest.mark.parametrize("share", [-0.1, 1.5, None, True])

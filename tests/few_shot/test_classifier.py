@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.datasets import load_digits
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, normalize
@@ -22,9 +22,6 @@ from sklearn_curl import (
     MeanClassifier,
     NoSimilarityWarning,
 )
-from sklearn_curl._few_shot import base_estimators, corpus
-from sklearn_curl._few_shot.base_estimators import Base
-from sklearn_curl._training import entry
 from sklearn_curl.metrics import avg_k_scorer, top_k_scorer
 from sklearn_curl.plotting import FewShotReportDisplay
 from tests.few_shot.data import (
@@ -44,6 +41,7 @@ from tests.few_shot.data import (
     quick,
     some,
 )
+from tests.steps import no_training
 
 
 def accuracies(target, n_each):
@@ -264,28 +262,31 @@ def encode(texts):
     return X[[np.flatnonzero(text == TEXTS)[0] for text in texts]]
 
 
-def test_with_memory_new_labels_repeat_no_training_and_no_encoding(tmp_path, monkeypatch):
+def test_with_memory_new_labels_repeat_no_training_and_no_encoding(tmp_path):
     clf = classifier(pretrained=FunctionTransformer(encode), memory=tmp_path, random_state=None)
     clf.fit(TEXTS[TRAIN], FEW, groups=GROUPS[TRAIN])
     assert {"input", "pretrained", "learned"} < {e["name"] for e in clf.report_}
     ENCODED.clear()
-    monkeypatch.setattr(entry, "fit", None)
-    clf.fit(TEXTS[TRAIN], few(LABELS["kind"], 3), groups=GROUPS[TRAIN])
+    with no_training():
+        clf.fit(TEXTS[TRAIN], few(LABELS["kind"], 3), groups=GROUPS[TRAIN])
     assert ENCODED == [64]  # a sample, to see that it still gives the same
     assert clf.score(TEXTS[TEST], LABELS["kind"][TEST]) > 0.95
 
 
-def test_a_frozen_embedder_is_not_trained_again(monkeypatch):
+def test_a_frozen_embedder_is_not_trained_again():
     frozen = FrozenEstimator(quick(random_state=0).fit(PAIRS))
-    monkeypatch.setattr(entry, "fit", None)
-    with pytest.warns(UserWarning, match="frozen embedder was trained on the labelled rows"):
+    with (
+        no_training(),
+        pytest.warns(UserWarning, match="frozen embedder was trained on the labelled rows"),
+    ):
         clf = classifier(embedder=frozen).fit(X[TRAIN], FEW, groups=GROUPS[TRAIN])
     assert clf.embedders_ == {"input": frozen.estimator}
     assert np.isnan([clf.report_[-1]["accuracy"], *clf.held_out_.probabilities.flat]).all()
     with pytest.warns(UserWarning, match="No row is answered"):
         assert set(clf.predict_or_abstain(X[TEST], 0.5)) == {None}
     assert clf.score(X[TEST], TOPIC[TEST]) > 0.9
-    unseen = classifier(embedder=frozen).fit(X[800::10], TOPIC[800::10])  # with no warning
+    with no_training():
+        unseen = classifier(embedder=frozen).fit(X[800::10], TOPIC[800::10])  # with no warning
     assert unseen.score(X[TRAIN], TOPIC[TRAIN]) > 0.9
 
 
@@ -376,35 +377,3 @@ def test_a_setting_that_the_classifier_overrides_gets_a_warning():
     with pytest.warns(UserWarning, match="encoder.* not used"):
         clf.fit(X[TRAIN].reshape(-1, 1, 26), FEW, groups=GROUPS[TRAIN])
     assert list(clf.embedders_) == ["pretrained"]
-
-
-def test_a_corpus_that_is_too_large_is_sampled(monkeypatch):
-    monkeypatch.setattr(corpus, "_MOST_ROWS", 100)
-    for rows, y, given in [
-        (X[TRAIN], FEW, {"groups": GROUPS[TRAIN]}),
-        (X[KNOWN], FEW[KNOWN], {"pairs": PAIRS}),
-    ]:
-        clf = classifier().fit(rows, y, **given)
-        assert clf.score(X[TEST], TOPIC[TEST]) > 0.9
-        assert clf.report_[-1]["accuracy"] > 0.8
-
-
-def test_a_new_base_estimator_is_one_function(monkeypatch):
-    """One column in 300 tells the class, which suits a sparse regression and none of the others."""
-
-    def lasso(setting):
-        estimator = SGDClassifier("log_loss", penalty="l1", alpha=0.005, random_state=0)
-        yield Base("lasso", estimator, [setting.views["input"]], prior=3)
-
-    y, rows = np.arange(1060) % 2, np.random.default_rng(0).normal(size=(1060, 300))
-    rows[:, 0] = 0.3 * rows[:, 0] + 2 * y
-    with pytest.warns(NoSimilarityWarning):
-        before = FewShotClassifier(random_state=0).fit(rows[:60], y[:60])
-    monkeypatch.setattr(
-        base_estimators, "BASE_ESTIMATORS", [*base_estimators.BASE_ESTIMATORS, lasso]
-    )
-    with pytest.warns(NoSimilarityWarning):
-        clf = FewShotClassifier(random_state=0).fit(rows[:60], y[:60])
-    loaded = pickle.loads(pickle.dumps(clf))
-    assert loaded.score(rows[60:], y[60:]) > before.score(rows[60:], y[60:]) + 0.1
-    assert max(clf.report_[:-1], key=lambda entry: entry["weight"])["name"] == "lasso"

@@ -103,11 +103,11 @@ def test_with_no_groups_it_warns_and_reads_rows_alone():
     assert_allclose(alone, fitted("before").predict_proba(NEW, groups=[None] * len(NEW)))
 
 
-def test_groups_that_span_chunks_are_read_whole(monkeypatch):
-    order = np.argsort(np.arange(len(NEW)) % 4, kind="stable")  # all first rows, then all second
-    expected = fitted("all").predict_proba(NEW, groups=NEW_THREADS)[order]
-    monkeypatch.setattr("sklearn_curl._data.labels._MAX_CHUNK_ROWS", 7)
-    found = fitted("all").predict_proba(NEW[order], groups=NEW_THREADS[order])
+def test_groups_that_span_chunks_are_read_whole():
+    n_copies = 75  # 18,000 rows, of which 16,384 are read at once
+    rows = np.argsort(np.arange(n_copies * len(NEW)) % 4, kind="stable")  # all first rows first
+    expected = fitted("all").predict_proba(NEW, groups=NEW_THREADS)[rows % len(NEW)]
+    found = fitted("all").predict_proba(NEW[rows % len(NEW)], groups=rows // 4)
     assert_allclose(found, expected, atol=1e-5)
 
 

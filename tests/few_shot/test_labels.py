@@ -32,7 +32,7 @@ def test_names_alone_classify_and_the_report_has_no_accuracy():
     assert len(clf.held_out_.rows) == 0
     all_missing = classifier(descriptions=NAMES).fit(TEXTS, [None] * 600, groups=THREADS)
     assert_allclose(all_missing.predict_proba(NEW), clf.predict_proba(NEW))
-    assert b"locked out" not in pickle.dumps(clf._save_fit())
+    assert b"locked out" not in pickle.dumps(clf.__getstate__()["fitted"])
 
 
 def test_misleading_names_do_no_harm_beside_labels():

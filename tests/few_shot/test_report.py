@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
 from sklearn.metrics import accuracy_score, f1_score
 
 from sklearn_curl import SimilarPairs
-from sklearn_curl._few_shot.report import accuracy_of
 from tests.few_shot.data import (
     FEW,
     GROUPS,
@@ -115,19 +113,6 @@ def test_held_out_finds_wrong_labels():
     held = classifier().fit(X[TRAIN], y, groups=GROUPS[TRAIN]).held_out_
     of_label = held.probabilities[np.arange(100), held.labels.astype(int)]
     assert np.isin(held.rows[np.argsort(of_label)[:10]], wrong).sum() >= 8
-
-
-def test_the_interval_is_wilsons_for_independent_rows_and_counts_a_group_once():
-    Y, decided = (
-        np.eye(2, dtype=bool)[np.zeros(400, int)],
-        np.eye(2, dtype=bool)[np.arange(400) // 300],
-    )
-    alone = accuracy_of(decided, Y, np.arange(400))
-    expected = stats.binomtest(300, 400).proportion_ci(0.9, "wilson")
-    assert_allclose([alone["low"], alone["high"]], expected, atol=1e-3)
-    grouped = accuracy_of(decided, Y, np.arange(400) // 4)
-    expected = stats.binomtest(75, 100).proportion_ci(0.9, "wilson")
-    assert_allclose([grouped["low"], grouped["high"]], expected, atol=2e-3)
 
 
 def test_too_few_groups_for_halves_give_no_figures():

@@ -8,12 +8,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import sparse
 from scipy.special import logit
+from sklearn.preprocessing import FunctionTransformer
 
-from sklearn_curl._classification import safe_threshold
-from sklearn_curl._preprocessing.preprocessor import Preprocessor
-from sklearn_curl._training import entry
 from sklearn_curl.plotting import AbstentionDisplay
 from tests.few_shot import test_context
 from tests.few_shot.data import (
@@ -28,8 +26,10 @@ from tests.few_shot.data import (
     dialogues,
     few,
     fitted,
+    quick,
     some,
 )
+from tests.steps import no_training
 
 TEXTS, LABELS, THREADS = dialogues(0)
 NEW, NEW_LABELS, NEW_THREADS = dialogues(1, 200)
@@ -39,24 +39,6 @@ NEW, NEW_LABELS, NEW_THREADS = dialogues(1, 200)
 def router():
     """Only one row in four can be placed by itself."""
     return classifier().fit(TEXTS, some(LABELS["topic"], 60), groups=THREADS)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_threshold_passes_a_binomial_test_and_is_near_the_best(seed):
-    rng = np.random.default_rng(seed)
-    sureness = rng.uniform(0.5, 1, 2000)
-    is_right = rng.random(2000) < sureness
-    threshold = safe_threshold(sureness, is_right, 0.9)
-    answered = is_right[sureness >= threshold]
-    assert stats.binomtest(answered.sum(), len(answered), 0.9, "greater").pvalue <= 0.2
-    assert 0.77 < threshold < 0.88  # the rows above 0.8 are right nine times in ten
-
-
-def test_trying_many_thresholds_does_not_let_a_precision_pass_that_none_has():
-    """Taking the lowest that passes its own test would answer in about half of these draws."""
-    rng = np.random.default_rng(0)
-    draws = ((rng.uniform(0.8, 1, 300), rng.random(300) < 0.895) for _ in range(400))
-    assert np.mean([safe_threshold(*draw, 0.9) < np.inf for draw in draws]) < 0.2
 
 
 def test_abstaining_keeps_the_precision_and_answers_the_rows_that_it_can():
@@ -132,14 +114,16 @@ def test_the_reasons_are_found_in_a_long_text(n_words):
     assert named[0][1] == pytest.approx(before - after, abs=1e-4)
 
 
-def test_the_work_of_explaining_grows_with_the_words_and_not_with_their_square(monkeypatch):
-    clf, lengths, read = router(), [], Preprocessor.transform
-    spy = lambda self, rows: lengths.extend(map(len, rows)) or read(self, rows)  # noqa: E731
-    monkeypatch.setattr(Preprocessor, "transform", spy)
+def test_the_work_of_explaining_grows_with_the_words_and_not_with_their_square():
+    lengths, read = [], test_context.Thesaurus().transform
+    spy = FunctionTransformer(lambda rows: lengths.extend(map(len, rows)) or read(rows))
+    clf = classifier(embedder=quick(max_epochs=0), pretrained=spy)
+    clf.fit(TEXTS[:120:4], LABELS["topic"][:120:4], groups=np.arange(30) // 2)
     work = []
     for n_words in (200, 2000):
+        lengths.clear()
         clf.explain([" ".join(f"w{i:04}" for i in range(n_words))])
-        work.append(sum(lengths) - sum(work))
+        work.append(sum(lengths))
     assert 0 < work[1] < 15 * work[0]
 
 
@@ -181,11 +165,11 @@ def test_the_file_holds_no_training_text():
     assert not [word for words in TOPIC_WORDS.values() for word in words if word.encode() in data]
 
 
-def test_suggested_rows_find_the_classes_with_no_label_and_train_nothing(monkeypatch):
+def test_suggested_rows_find_the_classes_with_no_label_and_train_nothing():
     y = np.where(FEW < 3, FEW, np.nan)
     clf = classifier().fit(X[TRAIN], y, groups=GROUPS[TRAIN])
-    monkeypatch.setattr(entry, "fit", None)
-    rows = clf.suggest_rows(X[TRAIN], 6, groups=GROUPS[TRAIN])
+    with no_training():
+        rows = clf.suggest_rows(X[TRAIN], 6, groups=GROUPS[TRAIN])
     assert {3, 4, 5} <= set(TOPIC[rows])
     rows = clf.suggest_rows(X[TRAIN], 185, groups=GROUPS[TRAIN])
     assert set(GROUPS[rows]) == set(range(200)) - set(GROUPS[TRAIN][~np.isnan(y)])

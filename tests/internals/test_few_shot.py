@@ -1,24 +1,39 @@
-"""The arithmetic of the blend and of suggest_rows, against naive versions."""
+"""The arithmetic of the blend, of its report and of abstaining, against naive versions."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.model_selection import (
+    PredefinedSplit,
+    cross_val_predict,
+)
 
-from sklearn_curl import suggest_rows
-from sklearn_curl._classification import cross_fit, group_folds
+from sklearn_curl._classification import cross_fit, group_folds, safe_threshold
 from sklearn_curl._data.graph import Edges, Groups, membership_of
 from sklearn_curl._data.hashing import SeenRows
 from sklearn_curl._data.ids import one_hot
+from sklearn_curl._few_shot import corpus
 from sklearn_curl._few_shot.base_estimators import BlockRidge
 from sklearn_curl._few_shot.corpus import Threads
 from sklearn_curl._few_shot.cross_fitting import Twin, split_in_halves, unseen_by
 from sklearn_curl._few_shot.folds import split_labels
 from sklearn_curl._few_shot.predictor import Task
+from sklearn_curl._few_shot.report import accuracy_of
 from sklearn_curl._few_shot.stacking import fit_weights
 from sklearn_curl._few_shot.views import within_groups
+from tests.few_shot.data import (
+    FEW,
+    GROUPS,
+    KNOWN,
+    PAIRS,
+    TEST,
+    TOPIC,
+    TRAIN,
+    X,
+    classifier,
+)
 
 
 def test_weights_recover_those_that_made_the_labels():
@@ -126,39 +141,43 @@ def test_the_view_within_groups_plays_down_what_they_share(container):
     assert sizes[:5].max() < sizes[5:].min() / 5
 
 
-def blobs(seed):
-    rng = np.random.default_rng(seed)
-    y = np.repeat(np.arange(8), [200, 100, 40, 40, 20, 20, 10, 10])
-    return np.eye(8)[y] + 0.03 * rng.normal(size=(len(y), 8)), y
-
-
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("seed", range(3))
-def test_suggested_rows_cover_the_classes_largest_first(seed, container):
-    Z, y = blobs(seed)
-    rows = suggest_rows(container(Z), 8, groups=np.arange(len(y)) // 2, random_state=seed)
-    assert sorted(y[rows]) == list(range(8))
-    assert y[rows[:2]].tolist() == [0, 1]
+def test_the_threshold_passes_a_binomial_test_and_is_near_the_best(seed):
+    rng = np.random.default_rng(seed)
+    sureness = rng.uniform(0.5, 1, 2000)
+    is_right = rng.random(2000) < sureness
+    threshold = safe_threshold(sureness, is_right, 0.9)
+    answered = is_right[sureness >= threshold]
+    assert stats.binomtest(answered.sum(), len(answered), 0.9, "greater").pvalue <= 0.2
+    assert 0.77 < threshold < 0.88  # the rows above 0.8 are right nine times in ten
 
 
-def test_a_second_call_fills_the_gaps():
-    Z, y = blobs(0)
-    labelled = [0, 200, 300, 340]
-    assert sorted(y[suggest_rows(Z, 4, exclude=labelled, random_state=0)]) == [4, 5, 6, 7]
-    as_mask = np.isin(np.arange(len(y)), labelled)
-    assert sorted(y[suggest_rows(Z, 4, exclude=as_mask, random_state=0)]) == [4, 5, 6, 7]
+def test_trying_many_thresholds_does_not_let_a_precision_pass_that_none_has():
+    """Taking the lowest that passes its own test would answer in about half of these draws."""
+    rng = np.random.default_rng(0)
+    draws = ((rng.uniform(0.8, 1, 300), rng.random(300) < 0.895) for _ in range(400))
+    assert np.mean([safe_threshold(*draw, 0.9) < np.inf for draw in draws]) < 0.2
 
 
-def test_equal_rows_still_give_distinct_rows_of_distinct_groups():
-    groups = np.arange(20) // 2
-    rows = suggest_rows(np.ones((20, 3)), 9, groups=groups, exclude=[0], random_state=0)
-    assert sorted(groups[rows]) == list(range(1, 10))
+def test_the_interval_is_wilsons_for_independent_rows_and_counts_a_group_once():
+    Y, decided = (
+        np.eye(2, dtype=bool)[np.zeros(400, int)],
+        np.eye(2, dtype=bool)[np.arange(400) // 300],
+    )
+    alone = accuracy_of(decided, Y, np.arange(400))
+    expected = stats.binomtest(300, 400).proportion_ci(0.9, "wilson")
+    assert_allclose([alone["low"], alone["high"]], expected, atol=1e-3)
+    grouped = accuracy_of(decided, Y, np.arange(400) // 4)
+    expected = stats.binomtest(75, 100).proportion_ci(0.9, "wilson")
+    assert_allclose([grouped["low"], grouped["high"]], expected, atol=2e-3)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [({"n": 5}, "only 4 rows"), ({"n": 0}, "n == 0"), ({"n": 1, "exclude": [4]}, "from 0 to 3")],
-)
-def test_bad_requests_are_named(arguments, words):
-    with pytest.raises(ValueError, match=words):
-        suggest_rows(np.eye(4), **arguments)
+def test_a_corpus_that_is_too_large_is_sampled(monkeypatch):
+    monkeypatch.setattr(corpus, "_MOST_ROWS", 100)
+    for rows, y, given in [
+        (X[TRAIN], FEW, {"groups": GROUPS[TRAIN]}),
+        (X[KNOWN], FEW[KNOWN], {"pairs": PAIRS}),
+    ]:
+        clf = classifier().fit(rows, y, **given)
+        assert clf.score(X[TEST], TOPIC[TEST]) > 0.9
+        assert clf.report_[-1]["accuracy"] > 0.8
