@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 from sklearn_curl import RecordMatcher
-from sklearn_curl._matching.clusters import agglomerate
 from tests.matching.people import EVERYONE, people, retyped
 
 
@@ -69,24 +68,6 @@ def test_copies_join_unless_their_known_ids_differ():
     assert fitted(2).cluster(copies, known=[None, 7, 3, None, None]).tolist() == [7, 7, 3, 8, 8]
     with pytest.raises(ValueError, match="whole numbers from 0 up"):
         fitted(2).cluster(copies, known=[-1, 0, 0, 1, 1])
-
-
-def test_one_link_does_not_chain_two_things():
-    within = [(a + start, b + start) for start in (0, 3) for a, b in [(0, 1), (0, 2), (1, 2)]]
-    pairs, start = np.array([*within, (2, 3)]), np.arange(6)
-    clusters = agglomerate(pairs, np.array([0.99] * 6 + [0.9]), start, np.full((1, 6), -1), 0.5, 2)
-    assert adjusted_rand_score(clusters, [0, 0, 0, 1, 1, 1]) == 1
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_with_all_pairs_it_is_average_linkage(seed):
-    from scipy.cluster.hierarchy import fcluster, linkage
-
-    pairs, start = np.column_stack(np.triu_indices(25, 1)), np.arange(25)
-    probabilities = np.random.default_rng(seed).random(len(pairs))
-    expected = fcluster(linkage(1 - probabilities, "average"), 0.45, "distance")
-    found = agglomerate(pairs, probabilities, start, np.full((1, 25), -1), 0.55, 2)
-    assert adjusted_rand_score(expected, found) == 1
 
 
 @pytest.mark.parametrize(

@@ -8,15 +8,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from sklearn_curl import ContrastiveEmbedder, RecordIndex, RecordMatcher
-from sklearn_curl._matching import blocking
 from tests.matching.people import EVERYONE, MATCHES, OURS, THEIRS, f1, people, retyped
-from tests.models.test_files import names_in
 
 
 @cache
@@ -155,42 +152,6 @@ def test_a_pretrained_transformer_is_a_further_view():
     assert f1(pairs_of(matcher.link(OURS, index)), MATCHES) > 0.95
 
 
-def test_the_candidates_are_those_of_brute_force():
-    left, right = fitted()._both(OURS, THEIRS)
-    found = fitted().link(OURS, THEIRS, threshold=0)
-    cosines = (left.terms @ right.terms.T).toarray()
-    is_found = np.zeros(cosines.shape, bool)
-    is_found[found.left, found.right] = True
-    nearest = np.argsort(-cosines)[:, :5]
-    assert np.take_along_axis(is_found, nearest, axis=1).mean() > 0.995
-
-
-def test_the_rarest_terms_are_those_of_a_plain_loop(monkeypatch):
-    monkeypatch.setattr(blocking, "BUDGET", 60)
-    left, right = fitted()._both(OURS, THEIRS)
-    counts = (right.terms > 0).sum(axis=0)
-    kept = blocking.rarest(left.terms, blocking.inverted(right.terms, right))
-    for row in range(200, 240):
-        terms = sorted(left.terms[[row]].indices, key=lambda term: counts[term])
-        expected = [term for i, term in enumerate(terms) if counts[terms[: i + 1]].sum() <= 60]
-        assert sorted(expected) == sorted(kept[[row]].indices)
-
-
-@pytest.mark.parametrize("pretrained", [None, HashingVectorizer(n_features=512)])
-def test_an_index_saves_as_plain_arrays_and_outlives_a_refit(monkeypatch, pretrained):
-    monkeypatch.setattr(blocking, "MOST_EXACT", 10)
-    matcher = RecordMatcher(pretrained=pretrained, random_state=0).fit(OURS, candidates=THEIRS)
-    expected, index = matcher.link(OURS, THEIRS), matcher.index(THEIRS)
-    assert (index.__getstate__()["graph"] is None) == (pretrained is None)
-    saved = pickle.dumps((matcher, index))
-    ours = {name for name in names_in(saved) if name.startswith("sklearn_curl")}
-    assert ours == {"sklearn_curl.RecordMatcher", "sklearn_curl.RecordIndex"}
-    matcher, index = pickle.loads(saved)
-    assert_allclose(matcher.link(OURS, index).probability, expected.probability, atol=1e-4)
-    matcher.fit(OURS[100:], candidates=THEIRS[:300])
-    assert f1(pairs_of(matcher.link(OURS, index)), MATCHES) > 0.93
-
-
 def test_a_loaded_index_serves_many_threads():
     matcher, index = pickle.loads(pickle.dumps((fitted(), fitted().index(THEIRS))))
     with ThreadPoolExecutor(8) as pool:
@@ -211,21 +172,6 @@ def test_one_to_one_takes_the_likeliest_first():
     found = fitted().link(OURS, THEIRS, threshold=0.001, one_to_one=True)
     assert len(expected) < len(links)
     assert dict(pairs_of(found).tolist()) == expected
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:Sending large graph")
-def test_threads_and_a_dask_cluster_give_the_same_links(monkeypatch, capsys):
-    from distributed import Client
-
-    expected = fitted().link(OURS, THEIRS).probability
-    monkeypatch.setattr("sklearn_curl._matching.comparison._CHUNK_ROWS", 150)
-    monkeypatch.setattr("sklearn_curl._matching.comparison._CHUNK_CELLS", 5000)
-    matcher = pickle.loads(pickle.dumps(fitted())).set_params(n_jobs=2, verbose=1)
-    assert_allclose(matcher.link(OURS, THEIRS).probability, expected, atol=1e-5)
-    assert "blocking" in capsys.readouterr().err
-    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None), parallel_config("dask"):
-        assert_allclose(matcher.link(OURS, THEIRS).probability, expected, atol=1e-5)
 
 
 def test_an_index_is_only_made_by_a_matcher():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logit
+from sklearn.base import clone
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from benchmarks.accuracy import review
@@ -156,16 +157,23 @@ def test_a_matcher_of_format_3_lists_pairs_and_says_that_it_cannot_explain():
         matcher.explain(texts, None, [(0, 1)])
 
 
-def test_a_refit_with_memory_compares_no_table_again(tmp_path, monkeypatch):
-    given = {"candidates": THEIRS, "matches": MATCHES[:10], "non_matches": np.c_[:10, :10]}
-    expected = RecordMatcher(random_state=0).fit(OURS, **given).link(OURS, THEIRS, threshold=0)
-    RecordMatcher(memory=tmp_path).fit(OURS, candidates=THEIRS)
-    monkeypatch.setattr("sklearn_curl._matching.comparison.find_candidates", None)
-    found = RecordMatcher(memory=tmp_path).fit(OURS, **given).link(OURS, THEIRS, threshold=0)
+def test_a_refit_with_memory_compares_no_table_again(tmp_path, capsys):
+    def has_searched():
+        return "blocking" in capsys.readouterr().err
+
+    ours, theirs = OURS[150:250], THEIRS[:100]
+    matches = MATCHES[:10] - [150, 0]
+    given = {"candidates": theirs, "matches": matches, "non_matches": np.c_[:10, :10]}
+    expected = RecordMatcher(random_state=0).fit(ours, **given).link(ours, theirs, threshold=0)
+    matcher = RecordMatcher(memory=tmp_path, verbose=1)
+    clone(matcher).fit(ours, candidates=theirs)
+    assert has_searched()
+    found = clone(matcher).fit(ours, **given).link(ours, theirs, threshold=0)
+    assert not has_searched()
     assert_array_equal(found.probability, expected.probability)
-    for ours, theirs in (OURS[1:], THEIRS), (OURS, None), (OURS, OURS.copy()):
-        with pytest.raises(TypeError, match="callable"):
-            RecordMatcher(memory=tmp_path).fit(ours, candidates=theirs)
+    for X, candidates in (ours[1:], theirs), (ours, None), (ours, ours.copy()):
+        clone(matcher).fit(X, candidates=candidates)
+        assert has_searched()
 
 
 def test_a_fit_shows_one_bar_that_names_its_stages(capsys):

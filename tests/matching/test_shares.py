@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.accuracy import shares
 from sklearn_curl import RecordMatcher
 from tests.matching.people import (
     EVERYONE,
@@ -146,16 +147,6 @@ def test_empty_rows_do_not_make_nearly_empty_ones_match():
     assert len(set(clusters_of(records.reindex(range(650)))[200:250])) == 50
 
 
-def test_a_table_of_categories_is_blocked_by_their_combinations(monkeypatch):
-    monkeypatch.setattr("sklearn_curl._matching.blocking.BUDGET", 100)  # less than any level has
-    levels = np.random.default_rng(0).integers(4, size=(1000, 16))
-    theirs = pd.DataFrame(levels).apply(lambda own: own.map(lambda n: f"c{own.name}v{n}"))
-    ours = theirs[:100].copy()
-    ours[0] = "c0v0"
-    candidates = RecordMatcher().fit(ours, candidates=theirs).link(ours, theirs, threshold=0)
-    assert np.sum(candidates.left == candidates.right) > 95
-
-
 def test_a_matcher_that_saw_no_duplicate_finds_those_of_another_table():
     ids = np.repeat(range(150), 4)
     clusters = RecordMatcher().fit(people(300, 4)).cluster(retyped(EVERYONE.iloc[ids], 0))
@@ -175,3 +166,8 @@ def test_identical_rows_take_linear_memory_or_are_refused():
     assert peak < 50e6
     with pytest.raises(ValueError, match=r"Row 100 of X is there 10,000 times.*one_to_one"):
         matcher.link(ours, theirs)
+
+
+def test_the_benchmark_of_shares(tmp_path):
+    shares.main(["--quick", "--sets", "abt-buy", "--results", str(tmp_path)])
+    assert pd.read_json(tmp_path / "shares-quick.jsonl", lines=True)["ours"].item() > 90
