@@ -20,8 +20,6 @@ from sklearn_curl import (
     SimilarPairs,
     suggest_rows,
 )
-from sklearn_curl._data.hashing import row_digests
-from sklearn_curl._data.rows import as_rows
 from sklearn_curl.metrics import nearest_matches, retrieval_score, top_k_score, top_k_scorer
 from sklearn_curl.theory import alignment, loss_report
 
@@ -42,7 +40,9 @@ OBJECTS = {
 }
 
 
-@pytest.mark.parametrize("container", [list, UserList, lambda rows: pd.Series(as_rows(rows))])
+@pytest.mark.parametrize(
+    "container", [list, UserList, lambda rows: pd.Series(np.fromiter(rows, object))]
+)
 @pytest.mark.parametrize("kind", OBJECTS)
 def test_objects_reach_a_preprocessor_as_they_are(kind, container):
     rows, seen = OBJECTS[kind], []
@@ -55,7 +55,9 @@ def test_pictures_of_one_size_are_their_pixels_and_ragged_ones_are_refused():
     pictures, cnn = OBJECTS["pictures of one size"], quick(encoder_params={"widths": [2]})
     expected = cnn.fit_transform(np.stack(pictures), groups=GROUPS)
     assert_allclose(cnn.fit_transform(pictures, groups=GROUPS), expected)
-    assert len(set(row_digests(as_rows(pictures)))) == 20
+    of_half = quick(preprocessor=FunctionTransformer(lambda given: X[: len(given)]))
+    of_half.fit(pictures[::2], groups=GROUPS[:10])
+    assert of_half.was_trained_on(pictures).tolist() == [True, False] * 10
     with pytest.raises(ValueError, match="differ in shape"):
         cnn.fit(OBJECTS["pictures"], groups=GROUPS)
 
@@ -103,7 +105,7 @@ def test_everything_takes_tensors_and_a_series_of_vectors(rows):
 def test_short_texts_are_not_padded_to_a_long_one(container):
     rows = container(["short"] * 999 + ["word " * 10_000])
     tracemalloc.start()
-    as_rows(rows)
+    SimilarPairs.from_groups(rows, np.arange(1000) // 2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e6

@@ -2,7 +2,7 @@
 
 import pickle
 import tracemalloc
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -17,16 +17,17 @@ from sklearn_curl.metrics import nearest_matches, retrieval_score, retrieval_sco
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(
-    ("n_rows", "n_candidates", "k"), [(9, 7, 3), (9, 0, 2), (1, 4, 4), (2, 0, 1)]
+    ("n_rows", "n_candidates", "k"),
+    # The last two take several chunks of 4 million cosines.
+    [(9, 7, 3), (9, 0, 2), (1, 4, 4), (2, 0, 1), (2300, 2200, 3), (2200, 0, 2)],
 )
-def test_margins_are_those_of_a_loop(n_rows, n_candidates, k, container, monkeypatch):
-    monkeypatch.setattr("sklearn_curl._data.labels._MAX_CHUNK_ROWS", 4)
+def test_margins_are_those_of_a_loop(n_rows, n_candidates, k, container):
     Z, pool = np.split(np.random.default_rng(0).normal(size=(n_rows + n_candidates, 3)), [n_rows])
     found = nearest_matches(container(Z), container(pool) if n_candidates else None, k=k)
     cosines = cosine_similarity(Z, pool if n_candidates else Z)
     if not n_candidates:
         np.fill_diagonal(cosines, -np.inf)
-    for i, place in np.ndindex(n_rows, k):
+    for i, place in product(range(0, n_rows, 1 + n_rows // 50), range(k)):
         j = np.argsort(-cosines[i])[place]
         rivals = np.delete(cosines[i], j), np.delete(cosines[:, j], i)
         margin = sum(cosines[i, j] - side.max() for side in rivals if np.isfinite(side).any())

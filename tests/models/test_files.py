@@ -17,7 +17,6 @@ from sklearn.decomposition import PCA
 from torch import nn
 
 from sklearn_curl import ContrastiveEmbedder, MeanClassifier
-from sklearn_curl._model.format import FORMAT
 from sklearn_curl.datasets import make_latent_classes
 from sklearn_curl.encoders import MLPEncoder
 from tests.models.generate import encoders, fit
@@ -26,6 +25,7 @@ from tests.models.generate_fits import cases, fitted_attributes
 from tests.models.generate_pretrained import FITS
 from tests.models.rows import FOLDER, GROUPS, check_index, inputs, output
 
+FORMAT = MeanClassifier().__getstate__()["format"]
 INPUTS = inputs()
 X, y, groups = make_latent_classes(200, nuisance_spread=1.0, random_state=0)
 
@@ -182,9 +182,11 @@ def test_the_optimiser_is_saved_only_if_training_may_go_on():
 
 @pytest.mark.parametrize("name", ["dense", "classifier"])
 def test_a_newer_format_says_to_upgrade(name, monkeypatch):
+    estimator = fitted(name)
+    newer = estimator.__getstate__() | {"format": FORMAT + 1}
     with monkeypatch.context() as patch:
-        patch.setattr("sklearn_curl._model.estimator.FORMAT", FORMAT + 1)
-        data = pickle.dumps(fitted(name))
+        patch.setattr(type(estimator), "__getstate__", lambda _: newer)
+        data = pickle.dumps(estimator)
     with pytest.raises(ValueError, match=f"in format {FORMAT + 1}.*Upgrade"):
         pickle.loads(data)
 

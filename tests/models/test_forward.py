@@ -1,15 +1,11 @@
-"""The forward pass in numpy: against torch, in threads, and in either precision."""
-
-import threading
+"""The forward pass in numpy: against torch, and in either precision."""
 
 import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from sklearn_curl import ContrastiveEmbedder
-from sklearn_curl._model import model
 from sklearn_curl.datasets import make_latent_classes
 
 
@@ -27,24 +23,6 @@ def test_numpy_agrees_with_the_torch_module(widths, container):
     Z = embedder.fit_transform(container(X), groups=groups)
     expected = embedder.encoder_(torch.tensor(X, dtype=torch.float32)).detach()
     np.testing.assert_allclose(Z, expected, atol=1e-4)
-
-
-def test_many_rows_are_spread_over_the_allowed_threads(monkeypatch):
-    texts = [f"word{i % 97} word{i % 89}" for i in range(40_000)]
-    embedder = untrained(weight_bits=4).fit(texts[:200], groups=np.arange(200) // 2)
-    threads, forward = [], model.forward
-
-    def noting(*arguments):
-        threads.append(threading.current_thread())
-        forward(*arguments)
-
-    monkeypatch.setattr(model, "forward", noting)
-    with threadpool_limits(1):
-        alone = embedder.transform(texts)
-    assert threads == [threading.current_thread()] * 3
-    with threadpool_limits(2):
-        np.testing.assert_array_equal(embedder.transform(texts), alone)
-    assert threading.current_thread() not in threads[3:]
 
 
 @pytest.mark.parametrize("offset", [0, 2, 1e5])

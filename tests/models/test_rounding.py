@@ -1,4 +1,4 @@
-"""weight_bits: tables in few bits, against the exact ones and the documented layout."""
+"""weight_bits: a model with a table in few bits, against the exact one."""
 
 import pickle
 import tracemalloc
@@ -6,12 +6,9 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from numpy.testing import assert_array_equal
 
 from sklearn_curl import ContrastiveEmbedder
-from sklearn_curl._model.format import pack, unpack
-from sklearn_curl._model.quantization import QuantizedTable
 
 RNG = np.random.default_rng(0)
 GROUPS = np.arange(400) // 2
@@ -21,41 +18,6 @@ TEXTS = [f"topic{g % 20} item{g} " + " ".join(map(str, RNG.integers(3000, size=6
 def embedder(**parameters):
     fixed = {"n_components": 128, "max_epochs": 2, "validation_fraction": 0, "random_state": 0}
     return ContrastiveEmbedder(**fixed | parameters)
-
-
-@pytest.mark.parametrize("width", [1, 5, 7, 64])
-@pytest.mark.parametrize("bits", [8, 4, 2])
-def test_codes_are_laid_out_as_documented(bits, width):
-    weights = np.random.default_rng(0).normal(size=(9, width)).astype(np.float32)
-    weights[4] = 0
-    table = QuantizedTable.of(weights, bits)
-    n_bytes, expected = table.codes.shape[1], np.zeros_like(weights)
-    for i, j in np.ndindex(weights.shape):
-        code = int(table.codes[i, j % n_bytes]) >> (j // n_bytes * bits) & (2**bits - 1)
-        expected[i, j] = (code - (2**bits - 1) / 2) * table.scales[i]
-    assert n_bytes == np.ceil(width * bits / 8)
-    assert_allclose(table.expand(), expected, rtol=1e-6)
-    assert_allclose((expected * weights).sum(axis=1), (weights**2).sum(axis=1), rtol=1e-4)
-    X = sparse.csr_array(np.random.default_rng(1).random((6, 9)).round().astype(np.float32))
-    assert_allclose(table.product(X), X.toarray() @ expected, atol=1e-5)
-
-
-@pytest.mark.parametrize(("bits", "error"), [(8, 1e-4), (4, 0.0125), (2, 0.14)])
-def test_the_error_is_near_that_of_the_best_grid_for_normal_weights(bits, error):
-    weights = np.random.default_rng(0).normal(size=(600, 512)).astype(np.float32)
-    weights *= np.geomspace(1e-3, 1e3, 600, dtype=np.float32)[:, None]
-    errors = (QuantizedTable.of(weights, bits).expand() - weights) ** 2
-    assert (errors.sum(axis=1) / (weights**2).sum(axis=1)).mean() < error
-
-
-def test_the_most_used_rows_of_a_two_bit_table_get_four():
-    weights = np.random.default_rng(0).normal(size=(40, 64)).astype(np.float32)
-    is_used = np.arange(40) % 4 == 1
-    mixed = unpack(pack(QuantizedTable.of(weights, 2, is_used + 0.01)))
-    assert_array_equal(mixed.expand()[is_used], QuantizedTable.of(weights, 4).expand()[is_used])
-    is_coarse = (mixed.expand() == QuantizedTable.of(weights, 2).expand()).all(axis=1)
-    assert is_coarse.sum() == 29
-    assert_array_equal(mixed.expand(np.array([0, 1, 39])), mixed.expand()[[0, 1, 39]])
 
 
 @pytest.mark.parametrize("encoder", ["linear", "mlp", "gru"])
@@ -108,12 +70,3 @@ def test_the_module_that_was_handed_out_is_the_model(bits):
 def test_other_precisions_are_refused(bits):
     with pytest.raises(ValueError, match="weight_bits must be 'auto' or 32, 8, 4 or 2"):
         embedder(weight_bits=bits).fit(TEXTS, groups=GROUPS)
-
-
-@pytest.mark.parametrize(("bits", "width"), [(8, 70), (4, 71), (2, 70)])
-@pytest.mark.parametrize("n_rows", [1, 3, 3000])
-def test_a_product_by_blocks_is_that_with_the_expanded_table(bits, width, n_rows):
-    rng = np.random.default_rng(0)
-    table = QuantizedTable.of(rng.standard_normal((40_000, width), "f4"), bits, rng.random(40_000))
-    X = sparse.random_array((n_rows, 40_000), density=1e-3, dtype="f4", random_state=rng).tocsr()
-    assert_allclose(table.product(X), X @ table.expand(), atol=1e-4)

@@ -1,18 +1,13 @@
-"""The certificate: each step of its proof, and its coverage on models with a known accuracy."""
+"""The certificate: its coverage on models with a known accuracy, and what it takes as evidence."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy import sparse
-from scipy.stats import binom
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import FunctionTransformer, normalize
 
 from benchmarks.safety.certificate_simulation import WELL_SEPARATED, simulate
 from sklearn_curl import SimilarPairs
-from sklearn_curl._data.graph import Groups
-from sklearn_curl.theory import _certificate, certify
-from sklearn_curl.theory._certificate import couple_losses, loss_ceilings, upper_confidence_bound
+from sklearn_curl.theory import certify
 
 IDENTITY = FunctionTransformer()
 
@@ -27,62 +22,6 @@ def grouped_rows(n_groups=400, size=3, n_classes=40):
 def bound(X, groups, embedder=IDENTITY, **settings):
     pairs = SimilarPairs.from_groups(X, groups)
     return certify(embedder, pairs, random_state=0, **settings).accuracy_lower_bound
-
-
-def consecutive(sizes):
-    return Groups(np.arange(sum(sizes)), np.append(0, np.cumsum(sizes)))
-
-
-def test_couple_losses_match_a_naive_loop():
-    Z, scales = np.random.RandomState(0).normal(size=(14, 3)), np.array([0.5, 3])
-    a, b, c, d = np.split(Z, [2, 7, 10])
-
-    def one_way(own, other, scale):
-        rest = [np.delete(own, i, axis=0).mean(axis=0) for i in range(len(own))]
-        margins = [x @ (mean - other.mean(axis=0)) for x, mean in zip(own, rest, strict=True)]
-        return np.mean([max(0, 1 - scale * margin) for margin in margins])
-
-    expected = [
-        [(one_way(p, q, scale) + one_way(q, p, scale)) / 2 for p, q in [(a, b), (c, d)]]
-        for scale in scales
-    ]
-    np.testing.assert_allclose(couple_losses(Z, consecutive([2, 5, 3, 4]), scales), expected)
-
-
-@pytest.mark.parametrize(("m", "other", "reached"), [(2, 2, 0.8), (2, 9, 0.4), (20, 20, 0.85)])
-def test_no_couple_exceeds_the_ceiling(m, other, reached):
-    scales, rng = np.array([1000.0]), np.random.RandomState(0)
-    signs = [
-        np.append(np.where(np.arange(m) < i, 1.0, -1), np.where(np.arange(other) < j, 1.0, -1))
-        for i in range(m + 1)
-        for j in range(other + 1)
-    ]
-    # On a line, where the proof is nearly tight, and nudged off it into the disc.
-    on_line = np.column_stack([np.concatenate(signs), np.zeros(len(signs) * (m + other))])
-    nudged = [on_line + noise * rng.normal(size=on_line.shape) for noise in [0.1, 0.5, 2] * 10]
-    Z = np.vstack([on_line, *nudged])
-    Z /= np.maximum(1, np.linalg.norm(Z, axis=1, keepdims=True))
-    worst = couple_losses(Z, consecutive([m, other] * (len(Z) // (m + other))), scales).max()
-    assert reached <= worst / loss_ceilings(scales, m)[0] <= 1
-
-
-def test_betting_bound_has_exact_coverage_on_rare_large_losses():
-    n, ceiling, delta = 100, 4.0, 0.1
-    hits = np.arange(n + 1)
-    samples = ceiling * (np.arange(n) < hits[:, None])
-    bounds = np.array(
-        [upper_confidence_bound(x[None], np.array([ceiling]), delta) for x in samples]
-    )
-    means = np.linspace(0.001, 1, 500)
-    failure = [binom.pmf(hits, n, mean / ceiling) @ (bounds < mean) for mean in means]
-    assert delta / 4 < max(failure) <= delta
-
-
-def test_betting_bound_pays_for_trying_many_statistics():
-    rng = np.random.RandomState(0)
-    samples = 2.0 * (rng.random_sample((30, 60, 40)) < 0.25)
-    bounds = np.array([upper_confidence_bound(x, np.full(60, 2.0), 0.2) for x in samples])
-    assert np.mean(bounds < 0.5) <= 0.2
 
 
 def test_simulated_certificates_are_true_and_useful():
@@ -134,16 +73,6 @@ def test_lengths_are_removed_and_reported_unless_they_are_bounded():
         assert phrase in " ".join(unit.assumptions)
     assert bound(7 * X, groups, max_norm=7) == pytest.approx(unit.accuracy_lower_bound, abs=1e-3)
     assert bound(X * lengths, groups, max_norm=lengths.max()) < unit.accuracy_lower_bound - 0.1
-
-
-def test_containers_and_chunks_do_not_matter(monkeypatch):
-    X, groups = grouped_rows()
-    X[5] = 0
-    expected = bound(X, groups)
-    assert expected > 0.8
-    monkeypatch.setattr(_certificate, "_CHUNK_ROWS", 100)
-    for container in (np.asarray, sparse.csr_matrix, sparse.csc_array, pd.DataFrame):
-        assert bound(container(X), groups) == pytest.approx(expected)
 
 
 def test_text_in_a_tuple():

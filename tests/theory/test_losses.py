@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_curl import theory
-from sklearn_curl.theory import _population, loss_report, supervised_loss
+from sklearn_curl.theory import loss_report, supervised_loss
 
 LOSSES = ["hinge", "logistic"]
 
@@ -236,10 +236,11 @@ def test_deviation_weights_classes_by_how_often_they_collide():
 
 
 @pytest.mark.parametrize(("loss", "k", "b"), [("logistic", 1, 1), ("hinge", 3, 1), ("hinge", 2, 2)])
-def test_sampling_agrees_with_enumeration(monkeypatch, loss, k, b):
+def test_sampling_agrees_with_enumeration(loss, k, b):
     settings = dict(**GENERIC, loss=loss, n_negatives=k, block_size=b, temperature=3)
     exact = loss_report(**settings)
-    monkeypatch.setattr(_population, "_MAX_ENUMERATED", 1)
+    # The same population, in too many rows to enumerate
+    settings |= {name: np.repeat(part, 50, axis=0) for name, part in GENERIC.items()}
     runs = [loss_report(**settings, n_tuples=2000, random_state=seed) for seed in range(50)]
     assert not runs[0].exact
     assert runs[0] == loss_report(**settings, n_tuples=2000, random_state=0)

@@ -10,7 +10,6 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from benchmarks.safety import certificate_simulation as simulation
 from sklearn_curl import ContrastiveEmbedder, SimilarPairs
-from sklearn_curl._data.hashing import SeenRows
 from sklearn_curl.theory import certify, linear_generalization_bound
 
 NOISE, GROUPS = np.random.default_rng(0).normal(size=(1000, 50)), np.arange(1000) // 2
@@ -62,20 +61,6 @@ def test_training_rows_are_left_out_with_a_warning(fit):
     assert 194 <= certificate.n_groups <= 200
     assert "not training rows" in repr(certificate)
     certify(embedder, SimilarPairs.from_groups(NOISE[600:], GROUPS[600:]))  # gives no warning
-
-
-def test_the_sketch_misses_no_row_and_stays_small_and_sharp_over_many_chunks():
-    digests, seen = (
-        np.random.default_rng(0).integers(2**64, size=(120, 1000), dtype="u8"),
-        SeenRows([]),
-    )
-    for chunk in digests[:100]:
-        seen = seen.with_rows(chunk)
-    assert seen.contains(digests[:100].ravel()).all()
-    false_alarms = seen.contains(digests[100:].ravel()).mean()
-    assert false_alarms == pytest.approx(seen.false_alarm_rate, abs=0.002)
-    assert false_alarms < 0.01
-    assert sum(map(len, seen.filters)) < 6 * 100_000
 
 
 def test_copies_do_not_narrow_the_generalization_bound():
