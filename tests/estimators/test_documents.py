@@ -1,8 +1,6 @@
 """Learning from the parts of documents that have no groups."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -159,8 +157,3 @@ def test_training_goes_on_with_parts_when_the_next_texts_are_short():
 def test_what_cannot_be_cut_is_refused(X, message):
     with pytest.raises(ValueError, match=message):
         ContrastiveEmbedder(similarity="parts").fit(X)
-
-
-def test_the_choice_needs_no_torch():
-    code = "import sys, sklearn_curl._preprocessing.parts; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

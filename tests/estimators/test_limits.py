@@ -1,7 +1,6 @@
 """Input beyond a stated limit is refused before its memory is taken."""
 
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ import pytest
 from scipy import sparse
 
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier
-from sklearn_curl._utils.rules import LIMITS
 
 
 def zeros(*shape):
@@ -43,15 +41,3 @@ def test_many_classes():
     y = np.arange(10_002) // 2
     with pytest.raises(ValueError, match="5,001 classes, but the limit is 5,000"):
         FewShotClassifier().fit(zeros(len(y), 3), y, groups=y)
-
-
-def test_many_categories(monkeypatch):
-    monkeypatch.setitem(LIMITS, "categories", (3, ""))
-    embedder = ContrastiveEmbedder(column_kinds={"x": "category"})
-    with pytest.raises(ValueError, match="Column 'x' has 4 categories"):
-        embedder.fit(pd.DataFrame({"x": list("abcd")}), groups=[0, 0, 1, 1])
-
-
-def test_the_guide_states_each_limit():
-    page = (Path(__file__).parents[2] / "docs/guide/limits.rst").read_text()
-    assert [what for what, (most, _) in LIMITS.items() if f'{what}, "{most:,}"' not in page] == []

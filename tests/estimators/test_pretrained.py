@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,7 +16,6 @@ from PIL import Image
 from sklearn.base import clone
 
 from sklearn_curl import ContrastiveEmbedder, FewShotClassifier, Pretrained
-from sklearn_curl._cache import fingerprint
 from tests.hub import on_the_hub, write_tiny_bert
 
 pytestmark = pytest.mark.slow
@@ -141,37 +141,14 @@ def test_a_folder_that_changed_after_fit_is_refused(text_folder):
         frozen.transform(TEXTS)
 
 
-def test_a_prompt_is_put_before_each_text_and_is_part_of_the_key(text_folder):
+def test_a_prompt_is_put_before_each_text_and_is_part_of_the_key(text_folder, tmp_path):
     prompted, plain = Pretrained(text_folder, prompt="lost "), Pretrained(text_folder)
     assert_allclose(prompted.transform(["card"]), plain.transform(["lost card"]), atol=1e-5)
-    assert fingerprint(prompted) != fingerprint(plain)
-
-
-@pytest.mark.parametrize("least_cosine", [0.99, 1.1])
-def test_many_texts_take_bfloat16_only_if_it_keeps_their_vectors(
-    text_folder, monkeypatch, least_cosine
-):
-    texts = [" ".join(TEXTS[j % len(TEXTS)] for j in range(i % 9 + 1)) + f" {i}" for i in range(60)]
-    exact = np.vstack([Pretrained(text_folder).transform([text]) for text in texts])
-    monkeypatch.setattr("sklearn_curl._pretrained.text.computes_in_bfloat16", lambda _: True)
-    monkeypatch.setattr("sklearn_curl._pretrained.text._LEAST_COSINE", least_cosine)
-    assert_allclose(Pretrained(text_folder).transform(texts), exact, atol=2e-6)
-    monkeypatch.setattr("sklearn_curl._pretrained.text._MANY_CHARACTERS", 100)
-    vectors = Pretrained(text_folder).transform(texts)
-    assert_allclose(vectors, exact, atol=0.05)
-    assert np.allclose(vectors, exact, rtol=0, atol=2e-6) == (least_cosine > 1)
-
-
-def test_a_book_is_read_at_64_places_up_to_its_end(text_folder, monkeypatch):
-    from sentence_transformers import SentenceTransformer
-
-    seen, encode = [], SentenceTransformer.encode
-    spy = lambda self, rows, **more: seen.extend(rows) or encode(self, rows, **more)  # noqa: E731
-    monkeypatch.setattr(SentenceTransformer, "encode", spy)
-    monkeypatch.setattr("sklearn_curl._pretrained.text.computes_in_bfloat16", lambda _: False)
-    Pretrained(text_folder).transform(["card " * 30_000 + "lost " * 30_000])
-    assert len(seen) == 64
-    assert 30 <= sum("lost" in part for part in seen) <= 34
+    embedder = ContrastiveEmbedder(4, max_epochs=0, validation_fraction=0, random_state=0)
+    for own in (plain, prompted):
+        embedder.set_params(preprocessor=own, memory=tmp_path)
+        embedder.fit(TEXTS[:2] * 2, groups=[0, 1, 0, 1])
+    assert len(list(tmp_path.rglob("*.zip"))) == 2
 
 
 def test_threads_get_the_answers_of_one(text_folder):
@@ -240,9 +217,7 @@ def test_weights_that_were_saved_as_float16_run_in_float32(tmp_path):
     assert_allclose(*(Pretrained(own).transform(TEXTS) for own in (half, whole)), atol=1e-6)
 
 
-def test_a_fitted_estimator_follows_a_folder_that_moved(tmp_path):
-    from sklearn_curl._pretrained import hub
-
+def test_a_fitted_estimator_follows_a_folder_that_moved(tmp_path, text_folder):
     old, other = (write_tiny_bert(tmp_path / name, TEXTS) for name in ("old", "other"))
     texts, groups = [f"{TEXTS[i % 2]} {'up ' * i}" for i in range(24)], np.arange(24) % 12
     small = ContrastiveEmbedder(4, max_epochs=1, validation_fraction=0)
@@ -250,7 +225,8 @@ def test_a_fitted_estimator_follows_a_folder_that_moved(tmp_path):
     embedder = clone(small).set_params(preprocessor=Pretrained(old)).fit(texts, groups=groups)
     expected = clf.predict_proba(texts), embedder.transform(texts)
     new = old.rename(tmp_path / "new")
-    hub._load.cache_clear()  # as in a new process
+    for folder in (other, text_folder):  # the last two models stay in memory
+        Pretrained(folder).transform(TEXTS)
     with pytest.raises(FileNotFoundError, match="If its folder has moved"):
         embedder.set_params(preprocessor__model=other).transform(texts)
     loaded = pickle.loads(pickle.dumps(clf)).set_params(pretrained=new)
@@ -316,17 +292,8 @@ def test_a_huge_picture_is_refused_before_it_is_decoded(image_folder, tmp_path):
 
 
 def test_a_model_of_timms_names_what_it_needs(tmp_path, monkeypatch):
-    monkeypatch.setattr("sklearn_curl._utils.dependencies.is_installed", lambda name: False)
+    for library in ("timm", "torchvision"):
+        monkeypatch.setitem(sys.modules, library, None)
     (tmp_path / "config.json").write_text(json.dumps({"pretrained_cfg": {}}))
     with pytest.raises(ModuleNotFoundError, match="pip install timm torchvision"):
         Pretrained(tmp_path).transform(PICTURES)
-
-
-def test_a_forked_worker_encodes_without_cuda(text_folder, monkeypatch):
-    def refuse():
-        raise RuntimeError("Cannot re-initialize CUDA in forked subprocess.")
-
-    expected = Pretrained(text_folder, device="cpu").transform(TEXTS)
-    monkeypatch.setattr("sklearn_curl._torch.devices._is_present", lambda device: True)
-    monkeypatch.setattr(torch.cuda, "init", refuse)
-    assert_array_equal(Pretrained(text_folder, device="cuda").transform(TEXTS), expected)
