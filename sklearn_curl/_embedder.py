@@ -439,7 +439,10 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
             True for a training row, or a copy of one.
         """
         check_is_fitted(self)
-        return self._seen_rows.contains(row_digests(self._checked(as_rows(X))))
+        given = as_rows(X)
+        checked = self._checked(given)  # this stacks a list of pictures, which fit hashed as given
+        forms = [given] if checked is given else [given, checked]
+        return np.any([self._seen_rows.contains(row_digests(rows)) for rows in forms], axis=0)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A fitted embedder follows its :class:`Pretrained` to a new folder."""

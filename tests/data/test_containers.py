@@ -55,11 +55,23 @@ def test_pictures_of_one_size_are_their_pixels_and_ragged_ones_are_refused():
     pictures, cnn = OBJECTS["pictures of one size"], quick(encoder_params={"widths": [2]})
     expected = cnn.fit_transform(np.stack(pictures), groups=GROUPS)
     assert_allclose(cnn.fit_transform(pictures, groups=GROUPS), expected)
-    of_half = quick(preprocessor=FunctionTransformer(lambda given: X[: len(given)]))
-    of_half.fit(pictures[::2], groups=GROUPS[:10])
-    assert of_half.was_trained_on(pictures).tolist() == [True, False] * 10
     with pytest.raises(ValueError, match="differ in shape"):
         cnn.fit(OBJECTS["pictures"], groups=GROUPS)
+
+
+@pytest.mark.parametrize(
+    ("container", "preprocessor"),
+    [
+        (list, "auto"),
+        (np.stack, "auto"),
+        (lambda rows: pd.Series(np.fromiter(rows, object)), "auto"),
+        (list, FunctionTransformer(lambda given: X[: len(given)])),
+    ],
+)
+def test_an_embedder_knows_the_pictures_that_it_was_trained_on(container, preprocessor):
+    pictures = OBJECTS["pictures of one size"]
+    embedder = quick(preprocessor=preprocessor).fit(container(pictures[::2]), groups=GROUPS[:10])
+    assert embedder.was_trained_on(pictures).tolist() == [True, False] * 10
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_an_embedder_that_memorises_its_groups_does_not_lift_the_report():
         clf.fit(texts[:480], given, groups=groups[:480])
         true = clf.score(texts[480:], y[480:])
         assert clf.score(texts[:480], y[:480]) > true + 0.15  # so there is something to flatter
-        excess.append(clf.report_[-1]["accuracy"] - true)
+        excess.append(clf.performance_.accuracy - true)
         held = clf.held_out_
         has_no_hint = held.rows % 2 == 1
         assert np.mean((held.predictions == held.labels)[has_no_hint]) < 0.55  # a third is chance

@@ -209,7 +209,7 @@ def reviewed(seed, n_known):
     matchers = [
         answered(RecordMatcher(random_state=0), ours, theirs, are_matches, n, known) for n in (0, 3)
     ]
-    return matchers[1].report_[-1], *(
+    return matchers[1].performance_, *(
         are_matches(pairs_of(own.link(ours, theirs))) for own in matchers
     )
 
@@ -233,6 +233,11 @@ def test_the_intervals_hold_after_a_review_and_are_narrow(n_known):
             assert high - 0.2 < low <= report[name] <= high
             holds.append(low <= true <= high)
     assert sum(holds) >= 5
+
+
+def test_a_review_alone_says_nothing_of_the_matches_that_blocking_missed():
+    assert np.isnan(reviewed(0, 0)[0].candidate_recall)
+    assert reviewed(0, 50)[0].candidate_recall > 0.95
 
 
 @pytest.mark.parametrize("kind", ["matches", "non_matches"])

@@ -82,6 +82,15 @@ def test_training_curves():
     )
 
 
+def test_a_search_shows_the_history_of_its_best_embedder():
+    X, y, groups = make_latent_classes(40, n_classes=2, random_state=0)
+    pipeline = make_pipeline(ContrastiveEmbedder(2, validation_fraction=0), MeanClassifier())
+    search = GridSearchCV(pipeline, {"contrastiveembedder__max_epochs": [2]}, cv=2)
+    search.fit(X, y, contrastiveembedder__groups=groups)
+    losses = [epoch["train_loss"] for epoch in search.best_estimator_[0].history_]
+    assert curves(TrainingCurveDisplay.from_estimator(search))["Training"] == losses
+
+
 def test_histories_that_lack_something():
     display = TrainingCurveDisplay(history=[{"epoch": 1, "train_loss": 2.0, "chance_loss": 3.0}])
     assert curves(display.plot()) == {"Training": [2], "Chance in training": [3]}
