@@ -96,6 +96,11 @@ class LabelSample:
         bands = np.digitize(log_odds, BANDS)
         reviewed = np.bincount(bands, is_other) / (1 + np.bincount(bands, 1 - probabilities))
         reviewed = np.where(log_odds > 0, reviewed[bands].clip(min=miss_share), reviewed[bands])
+        if is_other.any():
+            # Where every answer was yes, no non-match shows the review. But known matches cannot
+            # make up more of a band than they do of the sure links.
+            labelled = np.bincount(bands, is_match | is_other) / (1 + np.bincount(bands))
+            reviewed = np.maximum(reviewed, labelled[bands] - sure_share)
         if has_known_matches := surplus > 0 or not is_other.any():
             answered = is_other + is_match * reviewed / (reviewed + surplus + 1e-9)
         else:

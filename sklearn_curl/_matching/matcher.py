@@ -93,7 +93,7 @@ class RecordMatcher(LastingEstimator):
         ``precision_high``, ``recall_low`` and ``recall_high``, and the ``candidate_recall``, which
         is the share of the matches that blocking finds. All are NaN with fewer than ten labelled
         pairs. The precision needs a non-match among those, and the ``candidate_recall`` needs
-        labels that `suggest_pairs` did not choose.
+        matches that were known beforehand, since a review asks only about candidates.
     report_ : list of dict
         The same figures with a ``name``: first for a baseline, "TF-IDF", which is the best
         threshold on that cosine alone, and last for the "matcher".

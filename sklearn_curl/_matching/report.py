@@ -23,6 +23,7 @@ _QUANTILES, _N_DRAWS = [0.5, 0.05, 0.95], 4000
 # all links or all other pairs, whose logarithm is normal. Each band may stray further, by a beta
 # distribution of this shape.
 _LOG_FACTORS, _SPREAD, _SHAPE = np.linspace(-4, 4, 33), 1.0, 0.5
+_LEAST_KNOWN = 20  # labelled sure links. A review of 200 pairs draws about as many.
 _SURE_AND_WRONG = 0.03  # of the links, beyond what the probabilities claim
 # The matches that blocking is taken to miss among 2,000 records (in larger tables it misses more),
 # and a stand-in for the countless pairs that it does not find.
@@ -82,7 +83,9 @@ def report_of(
     is_near = cosines >= _best_threshold(cosines, of_each_pair, sizes)
     links = is_near & are_found[0], is_match | is_open & (log_odds >= 0)
     # A review asks only about candidates, so it cannot show the matches that blocking missed.
-    is_only_a_review = not sample.has_known_matches and is_found[sample.is_labelled].all()
+    # Matches that were known beforehand can, and most of those are sure links.
+    n_sure = np.sum(is_match & (log_odds > SURE_LINK))
+    is_only_a_review = sample.is_other.any() and n_sure < _LEAST_KNOWN
     report = empty_report()
     for entry, is_link, is_candidate in zip(report, links, are_found, strict=True):
         n_right, n_links = n_matches_among(is_link), n_of_copies + sizes @ is_link
