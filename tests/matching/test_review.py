@@ -14,7 +14,17 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from benchmarks.accuracy import review
 from sklearn_curl import RecordMatcher
-from tests.matching.people import EVERYONE, MATCHES, OURS, THEIRS, born, f1, retyped, stacked
+from tests.matching.people import (
+    EVERYONE,
+    MATCHES,
+    OURS,
+    THEIRS,
+    born,
+    f1,
+    people,
+    retyped,
+    stacked,
+)
 from tests.models.rows import FOLDER, inputs
 
 IDS = np.r_[:200, :50, :50]
@@ -197,10 +207,13 @@ def answered(matcher, ours, theirs, are_matches, n_rounds, known=MATCHES[:0]):
 @cache
 def reviewed(seed, n_known):
     """A third of the pairs that look alike are of relatives, whom only their first name betrays."""
-    people = EVERYONE.sample(frac=1, random_state=seed, ignore_index=True)
-    ours, relatives = people[:300], people[200:300].assign(first=people["first"][300:400].values)
-    theirs = retyped(stacked(people[:200], relatives), seed)
-    theirs = theirs.assign(first=np.r_[people["first"][:200], relatives["first"]])
+    everyone = EVERYONE.sample(frac=1, random_state=seed, ignore_index=True)
+    ours, relatives = (
+        everyone[:300],
+        everyone[200:300].assign(first=everyone["first"][300:400].values),
+    )
+    theirs = retyped(stacked(everyone[:200], relatives), seed)
+    theirs = theirs.assign(first=np.r_[everyone["first"][:200], relatives["first"]])
 
     def are_matches(pairs):
         return (pairs[:, 0] == pairs[:, 1]) & (pairs[:, 0] < 200)
@@ -233,6 +246,25 @@ def test_the_intervals_hold_after_a_review_and_are_narrow(n_known):
             assert high - 0.2 < low <= report[name] <= high
             holds.append(low <= true <= high)
     assert sum(holds) >= 5
+
+
+@pytest.mark.parametrize("changed", [["street", "phone"], ["phone", "city"], ["last", "phone"]])
+def test_a_round_in_which_the_doubtful_pairs_all_match_links_more_like_them(changed):
+    """The doubtful pairs that it asks about are links already, so answers alone add none."""
+    n_right, n_wrong = np.zeros((2, 2))
+    for seed in range(2):
+        ours = people(1500, seed)
+        theirs = ours.copy()
+        theirs.loc[:449, changed] = people(450, seed + 9)[changed].to_numpy()
+        theirs = retyped(theirs, seed)
+        for n_rounds in (0, 1):
+            matcher = RecordMatcher(random_state=0)
+            answered(matcher, ours, theirs, lambda pairs: np.equal(*pairs.T), n_rounds)
+            links = matcher.link(ours, theirs)
+            n_right[n_rounds] += np.sum(links.left == links.right) / 2
+            n_wrong[n_rounds] += np.sum(links.left != links.right) / 2
+    assert n_right[1] > n_right[0] + 12
+    assert n_wrong[1] < 5
 
 
 def test_a_review_alone_says_nothing_of_the_matches_that_blocking_missed():
