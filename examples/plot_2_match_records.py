@@ -77,7 +77,7 @@ plt.show()
 # With no matches of the past, answer the pairs that the matcher suggests. Here are three rounds of
 # twenty answers, which are simulated. ``performance_`` says how good the links are after each.
 # A review cannot show the matches that synonyms hide from the search, so ``candidate_recall`` is
-# NaN, and the true recall is near the low end of its interval.
+# NaN, and the true recall is lower than the estimate.
 
 matcher, asked, reports = matchers["0 known matches"], np.zeros((0, 2), int), {}
 for _ in range(3):
@@ -93,6 +93,6 @@ print(pd.DataFrame(reports).round(2))
 
 doubtful = matcher.suggest_pairs(ours, theirs)
 pair = doubtful.left[0], doubtful.right[0]
-print(ours.iloc[pair[0]].tolist(), theirs.iloc[pair[1]].tolist(), sep="\n")
+print(ours.iloc[[pair[0]]], theirs.iloc[[pair[1]]], sep="\n\n")
 MatchDisplay.from_estimator(matcher, ours, theirs, pair=pair)
 plt.show()

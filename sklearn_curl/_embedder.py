@@ -453,7 +453,6 @@ class ContrastiveEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Las
 
     @property
     def encoder_(self) -> nn.Module:
-        """The trained encoder."""
         check_is_fitted(self)
         return module_of(self._fit.model)
 

@@ -280,7 +280,6 @@ class MeanClassifier(ClassifierMixin, LastingEstimator):
 
     @property
     def scale_(self) -> float:
-        """The factor on the scores in the softmax of `predict_proba`."""
         check_is_fitted(self)
         return self._calibration.result()[0]
 

@@ -526,7 +526,6 @@ class FewShotClassifier(ClassifierMixin, LastingEstimator):
 
     @property
     def performance_(self) -> Bunch:
-        """The accuracy to expect, with its interval."""
         check_is_fitted(self)
         return Bunch(**{name: self.report_[-1][name] for name in ("accuracy", "low", "high")})
 

@@ -379,7 +379,6 @@ class RecordMatcher(LastingEstimator):
 
     @property
     def performance_(self) -> Bunch:
-        """The precision and the recall of the links, with their intervals."""
         check_is_fitted(self)
         return Bunch(**{name: value for name, value in self.report_[-1].items() if name != "name"})
 
