@@ -59,6 +59,7 @@ class Base:
     learns_from: str = LABELS
     window: str | None = None
     only_teaches: bool = False  # beside a student, it would add more time than accuracy
+    must_lead: bool = False  # it is stacked only if the class means of its views are clearly best
 
     @property
     def name(self) -> str:
@@ -235,6 +236,12 @@ def students(setting: Setting) -> Iterator[Base]:
         # Long rows need fewer steps of the ridge, and each takes long.
         learned, ridge, prior = [setting.views[LEARNED[INPUT]]], BlockRidge(1.5, 6), 4.0
         yield Base("student", MeanClassifier("cosine"), learned, 2.0, PSEUDO_LABELS)
+    elif setting.has_groups:
+        # Where groups are like random draws from the classes, each class is a tight cluster of the
+        # embedding. On banking77 in pairs, its means over all rows then beat the ridge by 6 points.
+        for view in (setting.views[name] for name in LEARNED.values() if name in setting.views):
+            means = MeanClassifier("cosine")
+            yield Base("student on learned", means, [view], 200.0, PSEUDO_LABELS, must_lead=True)
     student = Base("student", ridge, views, prior, PSEUDO_LABELS)
     yield student
     if WHOLE_TEXT in setting.views:

@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import logit, softmax
 
 from .base_estimators import Base
+from .features import View
 from .predictor import Task
 
 # With no held-out label, the weights sum to this: the best class leads clearly.
@@ -22,6 +23,7 @@ _SCALE_RIDGE, _SCALE_BARRIER = 0.05, 2.0
 _INTERCEPT_RIDGE = 2.0  # so an intercept of 1 takes two labels that call for it
 _MULTILABEL_INTERCEPT_RIDGE = 0.1  # there, the intercept alone says how rare a class is
 _LEAST_SHARE = 0.02  # of the largest weight. Less changes no answer, and costs time to predict.
+_CLEAR_LEAD = 2.0  # standard errors
 _MANY_ROWS = 1000  # from so many, weights from half of them are as good as any
 # Labels that were drawn at random show the shares. The unlabeled rows overrule them unless they
 # come within this part of the likelihood's gain that a perfect classifier would see. From 0.05 to
@@ -77,11 +79,12 @@ class OutOfFold:
 
     def stack(self, bases: Sequence[Base], without: int | None = None) -> Stack:
         """Weigh the base estimators. The rows of the fold ``without`` have no say."""
-        if any(base.is_student for base in bases):
-            bases = [base for base in bases if not base.only_teaches]
         rows = self.folds != without
         if without is not None and len(self.Y) > _MANY_ROWS:
             rows = self.folds % 2 != without % 2
+        bases = [b for b in bases if not b.must_lead or self._leads(b.views, bases, rows)]
+        if any(base.is_student for base in bases):
+            bases = [base for base in bases if not base.only_teaches]
         key = rows.tobytes(), *map(key_of, bases)
         if key not in self._stacks:
             self._stacks[key] = self._fit(bases, rows)
@@ -91,6 +94,20 @@ class OutOfFold:
         return (
             sum(w * self.scores[key][rows] for key, w in stack.weights.items()) + stack.intercepts
         )
+
+    def _leads(self, views: list[View], bases: Sequence[Base], rows: np.ndarray) -> bool:
+        """Whether the class means of these views beat each other teacher, by McNemar's test."""
+        teachers = [base for base in bases if not base.is_student]
+        if not teachers:
+            return True
+        if self.task.is_multilabel or not self.can_weigh(rows):
+            return False
+        rows, names = rows & self.is_fair, [view.name for view in views]
+        y = self.Y[rows].argmax(axis=1)
+        is_right = np.array([self.scores[key_of(b)][rows].argmax(axis=1) == y for b in teachers])
+        is_own = np.array([b.is_class_means and b.part in names and not b.window for b in teachers])
+        wins = is_right[is_own].sum(axis=0) - is_right[~is_own]
+        return all(wins.sum(axis=1) > _CLEAR_LEAD * np.linalg.norm(wins, axis=1))
 
     def _prior(self, bases: Sequence[Base]) -> np.ndarray:
         prior = np.array([base.prior for base in bases], float) + 1e-9  # all may be 0
