@@ -66,8 +66,6 @@ def fit_model(
     setting = Setting(features, targets, described, context, distill)
     bases = base_estimators(setting)
     teachers = [base for base in bases if not base.is_student]
-    allowed = _allowed(bases, context, distill)
-    students = [base for base in allowed if base.is_student]
     final, folds, held, out_of_fold = _start_folds(corpus, features, labels, bases, seed)
     numbered: list[tuple[int | None, Fold]] = [*enumerate(folds), (None, final)]
 
@@ -77,6 +75,9 @@ def fit_model(
     _score_held_rows(teachers, folds, held, out_of_fold)
     if setting.has_groups:
         out_of_fold.agreement = _agreement(final, teachers, are_numbers=KERNEL in features.views)
+    allowed = out_of_fold.eligible(_allowed(bases, context, distill))
+    bases = [base for base in bases if base in allowed or not base.must_lead]
+    students = [base for base in allowed if base.is_student]
 
     # Their stack is the teacher. It estimates the classes' shares, and labels all rows.
     def teach(fold: Fold, teacher: Stack) -> None:

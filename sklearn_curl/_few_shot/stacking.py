@@ -82,7 +82,7 @@ class OutOfFold:
         rows = self.folds != without
         if without is not None and len(self.Y) > _MANY_ROWS:
             rows = self.folds % 2 != without % 2
-        bases = [b for b in bases if not b.must_lead or self._leads(b.views, bases, rows)]
+        bases = self.eligible(bases, rows)
         if any(base.is_student for base in bases):
             bases = [base for base in bases if not base.only_teaches]
         key = rows.tobytes(), *map(key_of, bases)
@@ -90,12 +90,16 @@ class OutOfFold:
             self._stacks[key] = self._fit(bases, rows)
         return self._stacks[key]
 
+    def eligible(self, bases: Sequence[Base], rows: np.ndarray | bool = True) -> list[Base]:
+        """Leave out those that must lead on these rows, and do not."""
+        return [b for b in bases if not b.must_lead or self._leads(b.views, bases, rows)]
+
     def log_odds(self, stack: Stack, rows: np.ndarray) -> np.ndarray:
         return (
             sum(w * self.scores[key][rows] for key, w in stack.weights.items()) + stack.intercepts
         )
 
-    def _leads(self, views: list[View], bases: Sequence[Base], rows: np.ndarray) -> bool:
+    def _leads(self, views: list[View], bases: Sequence[Base], rows: np.ndarray | bool) -> bool:
         """Whether the class means of these views beat each other teacher, by McNemar's test."""
         teachers = [base for base in bases if not base.is_student]
         if not teachers:

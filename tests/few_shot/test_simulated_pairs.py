@@ -16,7 +16,7 @@ def queries(words, n_each, rng):
 
 
 def weight_of_the_embedding(classifier):
-    return {row["name"]: row["weight"] for row in classifier.report_}["student on learned"]
+    return {row["name"]: row["weight"] for row in classifier.report_}.get("student on learned", 0)
 
 
 def test_means_over_all_rows_take_the_lead_and_beat_those_of_the_labels():
